@@ -25,7 +25,7 @@ _FORMS = dict.fromkeys(("delay", "expect_every"), "duration") | dict.fromkeys(
     ("json_keyfile", "secret_key_file"), "path or section"
 )
 _FILLED_IN = {"storage"}
-_INTERNAL = {"mark_absent"}
+_INTERNAL = {"mark_absent", "known_names"}
 _TYPE_NAMES = {str: "text", int: "integer", float: "number", bool: "true or false", SecretStr: "secret"}
 
 

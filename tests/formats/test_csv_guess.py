@@ -188,8 +188,7 @@ def test_rows_above_other_rows_are_never_a_preamble(content):
 @pytest.mark.parametrize(
     ("content", "options", "warning"),
     [
-        ("Ann,Oslo\nBo,Rome\n", {}, "line 1 is taken for the header"),
-        ("Ann,absent\nBo,1\n", {}, "line 1 is taken for the header"),
+        ("Ann,<5\nBo,7\n", {}, "line 1 is taken for the header"),
         ("Account,Main\n\n" + CLEAN, {}, "start on line 4"),
         ("# 1,Ann,3\n" + BODY, {}, "start on line 2"),
         ("item,n\npen,1\nNotes: A5 pad,\n", {}, "line 3 is skipped"),

@@ -130,4 +130,5 @@ def test_the_guess_survives_noise(seed):
         if not parsed.failure:
             numbers = sorted(parsed.numbers + [reject.row for reject in parsed.rejects])
             assert numbers == list(range(1, len(numbers) + 1))
+        if not parse(content).failure:
             assert describe(content)["parser"]["type"] == "csv"

@@ -107,3 +107,5 @@ class TypingOptions(Section):
     """Fail a file whole when one of its rows is bad."""
     mark_absent: bool = False
     """Internal. A merge sets it, to tell a key that a record lacks from one that is null."""
+    known_names: frozenset[str] = frozenset()
+    """Internal. The keys of the table's column names, which tell a header of text from a row of it."""

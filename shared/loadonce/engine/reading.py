@@ -61,10 +61,9 @@ class RowReader:
         """`changes` is given in merge mode."""
         self._config = config
         self._changes = changes
-        self._parser = (
-            config.source.parser.model_copy(update={"mark_absent": True}) if changes else config.source.parser
-        )
         self._known = [*settled.parsed, *provisional.parsed]
+        internal = {"known_names": frozenset(name_key(field.name) for field in self._known)}
+        self._parser = config.source.parser.model_copy(update=internal | ({"mark_absent": True} if changes else {}))
         as_text = [pa.field(name, pa.string()) for name in (changes.control_columns if changes else ())]
         self._settled, self._provisional = settled.parsed, unify(provisional.parsed, pa.schema(as_text))
         self._typer = Typer(self._parser, self._settled, self._provisional)

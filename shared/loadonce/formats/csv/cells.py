@@ -17,7 +17,6 @@ _KIND = re.compile(
 )
 UNIT = r"[(\[].{1,16}[)\]]|[-%$€£¥円個件人]|°[CF]|[kmc]?[gmsl]|min|h|k?Wh?|USD|EUR|JPY|GBP|pcs"
 _UNIT = re.compile(UNIT)
-_DIGITS = re.compile(r"\d+")
 _USUAL_NAME = re.compile(
     r"(?i)\b(?:id|no|name|code|key|value|type|kind|date|day|time|year|month|status|title|label|text|note|comment"
     r"|description|category|tag|user|customer|product|item|shop|store|company|address|city|region|country|e?mail"
@@ -88,59 +87,3 @@ def header_evidence(row: Row, below: Sequence[Row]) -> int:
         else:
             votes -= 1 if column == "text" else 2
     return votes
-
-
-def is_header(row: Row, below: Sequence[Row]) -> bool:
-    if len(row) == 1 and below and all(len(other) > 1 for other in below[:3]):
-        return False
-    evidence = header_evidence(row, below)
-    others = [other for other in below[:20] if len(other) == len(row) and other != row]
-    if evidence < 0:
-        return _numbers_its_columns(row, others)
-    if evidence <= 2 and _continues_a_column(row, others, by_value=not evidence) and not has_usual_name(row):
-        return False
-    if evidence:
-        return True
-    if not is_labels(row) or filled(row) * 2 < max(map(filled, below[:3]), default=0):
-        return False
-    # In a table of text, the first row is a header unless it resembles the others.
-    alike = sum(
-        any(_DIGITS.sub("0", other[index]) == _DIGITS.sub("0", cell) for other in others)
-        for index, cell in enumerate(row)
-        if cell
-    )
-    return alike * 2 < filled(row)
-
-
-def is_doubtful_header(row: Row, below: Sequence[Row]) -> bool:
-    """Whether nothing but its place tells this header from the rows."""
-    evidence = header_evidence(row, below)
-    if not below or evidence > 2 or has_usual_name(row) or (evidence and len(set(map(_case, row))) == 1):
-        return False
-    columns = zip(row, column_kinds(below), *(other for other in below[:8] if len(other) == len(row)), strict=False)
-    alike = [_case(name) in map(_case, values) for name, kind, *values in columns if name and kind == "text"]
-    return bool(alike) and all(alike)
-
-
-def _case(cell: str) -> tuple[bool, bool, bool, bool]:
-    return cell.islower(), cell.isupper(), cell.isascii(), "_" in cell
-
-
-def _numbers_its_columns(row: Row, others: Sequence[Row]) -> bool:
-    """`country,2027` or `shop,1,2,3`: a name, then a year or the numbers of days or months."""
-    if not others or not has_usual_name(row[:1]) or any(has_usual_name(other[:1]) for other in others):
-        return False
-    if len(row) == 2:
-        return kind(row[1]) == "year" and all(kind(other[1]) != "year" for other in others)
-    return len(row) > 3 and list(row[1:]) == [str(number) for number in range(1, len(row))]
-
-
-def _continues_a_column(row: Row, others: Sequence[Row], by_value: bool) -> bool:
-    """Whether a cell comes again in its column, or is a code such as `A01` like all those under it."""
-    for cell, *values in zip(row, *others, strict=True):
-        if kind(cell) == "text":
-            shape = _DIGITS.sub("0", cell)
-            is_code = "0" in shape and len(values) > 1 and all(_DIGITS.sub("0", value) == shape for value in values)
-            if is_code or (by_value and cell in values):
-                return True
-    return False

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from loadonce.config.parsers import CsvParser
-from loadonce.formats.csv import cells, samples, stacked
+from loadonce.formats import limits
+from loadonce.formats.csv import cells, first_row, samples, stacked
 from loadonce.formats.csv.cells import Row
 from loadonce.formats.csv.dialect import Dialect
 from loadonce.formats.csv.layout import holds_declared_names
@@ -45,15 +46,18 @@ def guessed_start(data: bytes, dialect: Dialect, config: CsvParser, top: int) ->
         return named
     if config.spelled_out:
         return None, top
-    return _table_start(data, dialect, top)
+    return _table_start(data, dialect, top, config)
 
 
 def _is_comment(row: Row) -> bool:
     return row[0].startswith(("# ", "##", "// ", "///"))
 
 
-def _table_start(data: bytes, dialect: Dialect, top: int) -> tuple[Row | None, int]:
-    """The header, if there is one, and the offset of the first line below it."""
+def _table_start(data: bytes, dialect: Dialect, top: int, config: CsvParser | None = None) -> tuple[Row | None, int]:
+    """The header, if there is one, and the offset of the first line below it.
+
+    Without `config`, a row that may be the header is given, for the caller to check.
+    """
     body = samples.past(samples.COMMENT_BLOCK, data, top)
     width = samples.usual_width(samples.rows(samples.table_lines(data, body if body < len(data) else top), dialect))
     offsets, rows = _opening_rows(data, dialect, top, body, width)
@@ -64,7 +68,11 @@ def _table_start(data: bytes, dialect: Dialect, top: int) -> tuple[Row | None, i
         return None, offsets[first]
     last = stacked.last_row(rows, first)
     below = rows[last + 1 : last + 41]
-    if last == first and not cells.is_header(rows[first], below):
+    is_header = last > first or first_row.is_header(rows[first], below)
+    if is_header is None and config and len(rows[first]) <= limits.COLUMNS_MAX:
+        above = len(data[: offsets[first]].splitlines())
+        is_header = config.lines_to_skip is None and first_row.settle(rows[first], config.known_names, above)
+    if is_header is False:
         return None, offsets[first]
     end = last + 1
     while end < min(len(rows), last + 3) and stacked.describes_columns(rows[end], rows[end + 1 : end + 41]):

@@ -31,6 +31,9 @@ class Layouts:
             if layout and _continues_plainly(layout, data) and (not had_digit or _has_digit(layout, data)):
                 return layout
         layout = guess.guess(data, self._config)
+        if not layout.header:
+            names = self._config.known_names.union(name for name, _ in layout.columns)
+            self._config = self._config.model_copy(update={"known_names": names})
         if not layout.dialect.stand_ins and _continues_plainly(layout, data):
             latest = layout, _first_kinds(data, layout.dialect), _has_digit(layout, data)
             self._recent = [latest, *self._recent[: _REMEMBERED_MAX - 1]]

@@ -56,7 +56,7 @@ class XlsxReader:
                 yield item if isinstance(item, Failed) else _by_sheet_row(item, sheet)
 
     def _csv(self, sheet: _Sheet) -> Csv:
-        options: dict[str, Any] = {"columns": self._config.columns}
+        options: dict[str, Any] = {"columns": self._config.columns, "known_names": self._config.known_names}
         if self._skipped_rows is not None:
             options["skip_header_lines"] = sheet.first_lines[: self._skipped_rows + 1][-1] - 1
         return Csv(
