@@ -255,3 +255,18 @@ def test_not_null_binds_whole_rows_and_not_changes():
     result = merge(op_column="op")
     assert (result.rows_rejected, result.files_failed) == (1, 1)
     assert table("id", "v", "w") == [(2, "b", "Y"), (3, "c", "z")]
+
+
+@pytest.mark.parametrize("out", [{"keys": ["USER-ID"]}, {"order_by": "USER-ID"}, {"op_column": "USER-ID"}])
+def test_a_name_that_fits_two_columns_is_refused(out):
+    deliver("a.csv", "id,user_id,userid\n1,1,1\n2,1,2\n")
+    with pytest.raises(loadonce.ConfigError, match="'USER-ID' could mean user_id or userid"):
+        merge(**out)
+    merge(["userid"])
+    assert table("user_id", "userid") == [(1, 1), (1, 2)]
+
+
+def test_a_column_that_is_spelled_like_the_op_column_is_kept():
+    deliver("a.csv", "id,op_code,opcode\n1,I,x\n")
+    merge(op_column="op_code")
+    assert rows(TABLE) == [{"id": 1, "opcode": "x"}]

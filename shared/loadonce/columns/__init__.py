@@ -14,7 +14,7 @@ For example, `pa.field("id", pa.string(), metadata=QUOTED)`. A declared or settl
 from loadonce.columns.declaring import declare
 from loadonce.columns.goals import Converted
 from loadonce.columns.marks import DELIMITER, JSON_TEXT, LITERAL, NOTE, POINT, QUOTED
-from loadonce.columns.names import clean_names, header_of, name_key
+from loadonce.columns.names import clean_names, find_column, header_of, name_key
 from loadonce.columns.schemas import outdated, settle, type_name, unify
 from loadonce.columns.typer import Typer, convert
 
@@ -30,6 +30,7 @@ __all__ = [
     "clean_names",
     "convert",
     "declare",
+    "find_column",
     "header_of",
     "name_key",
     "outdated",

@@ -8,6 +8,7 @@ from functools import lru_cache
 import pyarrow as pa
 
 from loadonce.columns.marks import HEADER, mark
+from loadonce.errors import ConfigError
 from loadonce.model import LINEAGE_COLUMNS
 
 # Unity Catalog allows 255, and a suffix may follow.
@@ -30,6 +31,16 @@ def name_key(name: str) -> str:
     """What stays of a name without case, width, spacing and punctuation. `_id` and `q1_1` keep their `_`."""
     folded = _clean(unicodedata.normalize("NFKC", name)).casefold()
     return folded[:1] + re.sub(r"(?<!\d)_+|_+(?!\d)", "", folded[1:])
+
+
+def find_column(names: Sequence[str], wanted: str) -> str | None:
+    """The column that a config's name means. It may be spelled as the file does, or as the table does."""
+    if wanted in names:
+        return wanted
+    alike = [name for name in names if name_key(name) == name_key(wanted)]
+    if len(alike) > 1:
+        raise ConfigError(f"The config's {wanted!r} could mean {' or '.join(alike)}. Spell it as one of those.")
+    return alike[0] if alike else None
 
 
 def _symbols(header: str) -> set[str]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 
 from loadonce.batch import Batch
-from loadonce.columns import clean_names, name_key
+from loadonce.columns import clean_names, find_column
 from loadonce.errors import MissingColumnError
 
 Columns = list[tuple[pa.Field, pa.Array | pa.ChunkedArray]]
@@ -24,11 +24,7 @@ def assemble(columns: Columns) -> pa.Table:
 
 
 def find(name: str, names: Sequence[str]) -> int | None:
-    """A config may spell a column as the file does, or as the table does."""
-    if name in names:
-        return names.index(name)
-    alike = [place for place, other in enumerate(names) if name_key(other) == name_key(name)]
-    return alike[0] if len(alike) == 1 else None
+    return names.index(found) if (found := find_column(names, name)) else None
 
 
 def require(name: str, names: Sequence[str], filter_type: str) -> int:

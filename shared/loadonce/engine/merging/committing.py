@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadonce import clock
+from loadonce.columns import find_column
 from loadonce.config.outputs import OutputOptions
 from loadonce.engine.ledger.documents import SCRATCH, Namer, Parcel
 from loadonce.engine.ledger.parcels import Outcome as Committed
@@ -17,7 +18,7 @@ from loadonce.engine.ledger.views import MERGE, Ledger, View
 from loadonce.engine.merging.history import PLACE, History, LogFile, MergeState, is_in_files
 from loadonce.engine.merging.order import Order
 from loadonce.engine.merging.outcome import Outcome
-from loadonce.engine.merging.rows import OP, SNAPSHOT, TRUNCATE, find_column, snapshot_of
+from loadonce.engine.merging.rows import OP, SNAPSHOT, TRUNCATE, snapshot_of
 from loadonce.engine.pipeline import Pipeline
 from loadonce.engine.staging.partitions import PartitionedFiles, gather, spilled_partitions
 from loadonce.errors import ConfigError, LoadonceError

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadonce.batch import Batch
-from loadonce.columns import header_of, name_key
+from loadonce.columns import clean_names, find_column, header_of, name_key
 from loadonce.config.outputs import OutputOptions
 from loadonce.config.patterns import search
 from loadonce.engine.naming import without_part_number
@@ -79,6 +79,8 @@ class ChangeRows:
         private = [place for place, name in enumerate(table.column_names) if name.startswith(PRIVATE)]
         marks = Marks(batch.places(), table.select(private))
         table = table.select([place for place in range(table.num_columns) if place not in private])
+        # Refuses an ambiguous name now, since typing gives the first of its columns the config's spelling.
+        self._controls_among(clean_names(table.column_names))
         order_by = self._out.order_by
         if order_by and _ENVELOPE in marks.columns.column_names and not _find(table, order_by):
             values = text_at(marks.of(batch, _ENVELOPE), order_by.split("."))
@@ -86,10 +88,12 @@ class ChangeRows:
         return batch.with_table(table), marks
 
     def without_controls(self, schema: pa.Schema) -> pa.Schema:
-        control = set(map(name_key, self.control_columns))
-        return pa.schema(
-            [field for field in schema if name_key(field.name) not in control and not field.name.startswith(PRIVATE)]
-        )
+        controls = self._controls_among(schema.names)
+        return pa.schema([field for field in self.without_marks(schema) if field.name not in controls])
+
+    def without_marks(self, schema: pa.Schema) -> pa.Schema:
+        """The data columns of a described batch."""
+        return pa.schema([field for field in schema if not field.name.startswith(PRIVATE)])
 
     def describe(self, batch: Batch, marks: Marks, read: Collection[str], known: Collection[str]) -> Batch:
         """`read` names the file's columns before the filters, and `known` those that other files had."""
@@ -126,10 +130,13 @@ class ChangeRows:
             batch = batch.reject_where(pc.and_(sets_null, pc.equal(batch.table[OP], UPSERT)), reason)
         is_truncate = pc.equal(batch.table[OP], TRUNCATE).combine_chunks()
         rows = batch.keep(pc.invert(is_truncate)) if is_truncate.true_count else batch
-        kept = screen(rows.with_table(rows.table.select(self.without_controls(rows.table.schema).names)))
+        kept = screen(rows.with_table(rows.table.select(self.without_marks(rows.table.schema).names)))
         if len(kept.row) == len(rows.row):
             return batch
         return replace(batch.keep(pc.or_(is_truncate, pc.is_in(batch.places(), kept.places()))), rejects=kept.rejects)
+
+    def _controls_among(self, names: Sequence[str]) -> set[str | None]:
+        return {find_column(names, name) for name in self.control_columns}
 
     def _text(self, batch: Batch, name: str | None) -> pa.Array:
         found = name and _find(batch.table, name)
@@ -182,11 +189,6 @@ class ChangeRows:
                 reason = f"{name} is text that does not sort by time. Declare its type and format, or set date_order"
                 batch = batch.reject_where(pc.match_substring_regex(batch.table[name], _UNSORTABLE), reason)
         return batch
-
-
-def find_column(names: Collection[str], wanted: str) -> str | None:
-    """The column that a config's name means, whatever its case and punctuation."""
-    return wanted if wanted in names else next((name for name in names if name_key(name) == name_key(wanted)), None)
 
 
 def _find(table: pa.Table, wanted: str) -> str | None:

@@ -181,7 +181,7 @@ class _PackWriter:
         return ""
 
     def _data_columns(self, batch: Batch) -> pa.Schema:
-        return self._changes.without_controls(batch.table.schema) if self._changes else batch.table.schema
+        return self._changes.without_marks(batch.table.schema) if self._changes else batch.table.schema
 
     def _screened(self, batch: Batch) -> Batch:
         """Without the rows that the table cannot hold."""
