@@ -197,7 +197,8 @@ def test_rows_above_other_rows_are_never_a_preamble(content):
         ("id,amount,who\n1,2,Ann\n", {"columns": strings(*NAMES)}, "has amount in another place"),
         ("Ann,Oslo\nBo,Rome\n", {"skip_header_lines": 1}, None),
         ("name,city\nAnn,Oslo\n", {}, None),
-        ("Sales report\n" + CLEAN + "Total,,60.5\n\nSource: accounts\n", {}, None),
+        ("Sales report\n" + CLEAN + "\nSource: accounts\n", {}, None),
+        (CLEAN + "Total,,60.5\n", {}, "line 5 is skipped"),
     ],
 )
 def test_a_skipped_line_that_could_be_a_row_is_warned_of(content, options, warning, caplog):

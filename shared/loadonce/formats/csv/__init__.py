@@ -17,7 +17,7 @@ from loadonce.config.parsers import CsvParser
 from loadonce.errors import BadFileError
 from loadonce.formats import limits, text
 from loadonce.formats.base import Input
-from loadonce.formats.csv import blocks, japanese, quotes, rows, swallowed
+from loadonce.formats.csv import blocks, japanese, preamble, quotes, rows, swallowed
 from loadonce.formats.csv.blocks import Block, File, Piece
 from loadonce.formats.csv.dialect import LINE_ENDS, Dialect
 from loadonce.formats.csv.layout import Layout
@@ -46,9 +46,9 @@ class Csv:
     def describe(self, sample: Input) -> dict[str, Any]:
         file = File(sample.number, sample.path)
         chunks = text.chunks(sample.stream, self._config.charset, self._line_end)
-        first = next(chunks)
-        layout = self._layouts.of(data := first.utf8())
-        for block in self._parse_run(list(self._pieces(file, iter([first])))):
+        first, layout, _ = self._opening(chunks)
+        data = first.data
+        for block in self._parse_run(list(self._pieces_from(file, first, layout, iter(())))):
             if isinstance(block, Block):
                 layout = block.layout
                 rows.settle(block, self._config)
@@ -66,7 +66,7 @@ class Csv:
             "trim_if_not_quoted": dialect.trim,
         }
         if self._config.header_line is None:
-            found["skip_header_lines"] = len(layout.prefix.splitlines())
+            found["skip_header_lines"] = first.line - 1 + len(layout.prefix.splitlines())
         return found | file.found
 
     def _pieces_of_all(self, inputs: Iterable[Input]) -> Iterator[Piece | Failed]:
@@ -77,12 +77,19 @@ class Csv:
             except BadFileError as error:
                 yield Failed(number, str(error))
 
-    def _pieces(self, file: File, chunks: Iterator[Chunk]) -> Iterator[Piece]:
+    def _opening(self, chunks: Iterator[Chunk]) -> tuple[Chunk, Layout, Iterator[Chunk]]:
+        """The chunk in which the data starts, in UTF-8, with its layout and the chunks after it."""
         first = next(chunks)
-        layout = self._layouts.of(data := first.utf8())
+        if first.encoding != "utf-8":
+            first = first._replace(data=first.utf8(), encoding="utf-8")
+        layout = self._layouts.of(first.data)
+        return (first, layout, chunks) if first.last else preamble.read_past(first, layout, chunks, self._config)
+
+    def _pieces(self, file: File, chunks: Iterator[Chunk]) -> Iterator[Piece]:
+        return self._pieces_from(file, *self._opening(chunks))
+
+    def _pieces_from(self, file: File, first: Chunk, layout: Layout, chunks: Iterator[Chunk]) -> Iterator[Piece]:
         if not layout.width:
-            if not first.last:
-                raise BadFileError("It has over 1 MiB of lines above the table, which is the limit. Remove them.")
             return
         if first.damaged and any(text.UNDECODED in name for name, _ in layout.columns):
             raise BadFileError("Its header has bytes that are not UTF-8. Set `charset` to the file's own.")
@@ -90,18 +97,16 @@ class Csv:
         if layout.doubt and layout.doubt not in self._doubts:
             self._doubts.add(layout.doubt)
             _log.warning("%s, and any file like it: %s", file.path, layout.doubt)
-        if above > 1:
-            _log.info("%s: the data starts on line %d.", file.path, above + 1)
-        if len(layout.prefix) == len(data) and not first.last and self._config.lines_to_skip:
-            raise BadFileError("`skip_header_lines` reaches past its first megabyte, which is the limit.")
-        body = layout.dialect.encode(data)[len(layout.prefix) :]
+        if (line := first.line + above) > 2:
+            _log.info("%s: the data starts on line %d.", file.path, line)
+        body = layout.dialect.encode(first.data)[len(layout.prefix) :]
         weight = max(len(body), first.lines * blocks.line_weight(layout))
         is_small = first.last and weight <= limits.BLOCK_BYTES
         if is_small and quotes.scanner(layout.dialect, layout.width).reads_plainly(body):
             lines = max(first.lines - above, 0) + _ends_open(body)
-            yield Piece(file, layout, body, body, above + 1, True, first.damaged, weight, lines, unchecked=True)
+            yield Piece(file, layout, body, body, line, True, first.damaged, weight, lines, unchecked=True)
             return
-        first = first._replace(data=body, line=above + 1, lines=first.lines - above, encoding="utf-8")
+        first = first._replace(data=body, line=line, lines=first.lines - above)
         later = (_encoded(chunk, layout.dialect) for chunk in chunks)
         yield from self._cut(file, layout, chain([first], later))
 

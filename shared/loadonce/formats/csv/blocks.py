@@ -35,6 +35,8 @@ class File:
     warned: bool = False
     opening: pa.Table | None = None
     """The first block's rows, kept until the last block has been compared with them."""
+    unsummed: list[list[list[str]]] | None = None
+    """In a report with subtotals: the rows, then the subtotals of each level, that no total has summed yet."""
     found: dict[str, Any] = field(default_factory=dict)
     """Options that were worked out while reading."""
 

@@ -86,7 +86,7 @@ def _delimiter(sample: str, dialect: Dialect, config: CsvParser) -> str:
         delimiter: _fit(samples.rows(sample, replace(dialect, delimiter=delimiter)), config) for delimiter in present
     }
     best = max(present, key=scores.__getitem__, default=",")
-    if not present or scores[best] > 0:
+    if not present or scores[best] > 0 or not sample.strip(f"{best} \r\n"):
         return best
     if config.spelled_out:
         return ","

@@ -50,7 +50,7 @@ def guessed_start(data: bytes, dialect: Dialect, config: CsvParser, top: int) ->
 
 
 def _is_comment(row: Row) -> bool:
-    return row[0].startswith(("# ", "##", "// ", "///"))
+    return row[0].startswith(("# ", "##", "#==", "#--", "// ", "///"))
 
 
 def _table_start(data: bytes, dialect: Dialect, top: int, config: CsvParser | None = None) -> tuple[Row | None, int]:
@@ -92,7 +92,9 @@ def _opening_rows(data: bytes, dialect: Dialect, top: int, body: int, width: int
         for record in dialect.records(data[body:end].decode()):
             skipped = dialect.comment and record.startswith(dialect.comment)
             taken.append((record, [""] if skipped else dialect.split(record.rstrip("\r\n"))))
-            if (fitting := fitting + (len(taken[-1][1]) >= width)) == samples.ROWS:
+            row = taken[-1][1]
+            # A spreadsheet pads its titles to the table's width.
+            if (fitting := fitting + (len(row) >= width and cells.filled(row) >= min(width - 1, 2))) == samples.ROWS:
                 break
         if fitting > 3 or end == len(data):
             break

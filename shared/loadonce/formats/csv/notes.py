@@ -3,8 +3,6 @@
 import logging
 import re
 from collections.abc import Sequence
-from decimal import Decimal, InvalidOperation
-from itertools import product
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,7 +26,7 @@ _UNCHECKED_TOTAL = (
 )
 _SKIPPED = "%s: line %d is skipped as a note or total: %s (`skip_closing_notes: false` keeps it)"
 _MAY_BE_NAMES = ("Total", "TOTAL", "total", "Sum", "sum", "SUM")
-_FIGURES = ("number", "year")
+_KEI = "計".encode()
 _OPENING_ROWS = 10_000
 _LINE_BYTES = 4096
 _CLOSING_LINES_MAX = 50
@@ -51,12 +49,24 @@ def skip_repeated_headers(tally: Tally) -> None:
 def skip_closing_notes(tally: Tally) -> None:
     for index, piece in enumerate(tally.block.pieces):
         end = tally.block.ends[index]
+        file = piece.file
+        has_notes = piece.last and (end - 1 in tally.fates or _may_end_in_note(tally, piece.text))
+        # A report with subtotals ends in one, but a large file's end comes too late.
+        is_opening = (has_notes or not piece.last) and not file.opening
+        if file.unsummed or (is_opening and _speaks_of_totals(piece.text)):
+            from loadonce.formats.csv import subtotals
+
+            subtotals.skip(tally, index)
+        if has_notes:
+            _skip_notes_of(tally, index)
         if piece.last:
-            if end - 1 in tally.fates or _may_end_in_note(tally, piece.text):
-                _skip_notes_of(tally, index)
-            piece.file.opening = None
-        elif not piece.file.opening:
-            piece.file.opening = tally.rows_of(index)[:_OPENING_ROWS]
+            file.opening = file.unsummed = None
+        elif not file.opening:
+            file.opening = tally.rows_of(index)[:_OPENING_ROWS]
+
+
+def _speaks_of_totals(text: bytes) -> bool:
+    return b"otal" in text or b"OTAL" in text or _KEI in text
 
 
 def _may_end_in_note(tally: Tally, text: bytes) -> bool:
@@ -64,7 +74,7 @@ def _may_end_in_note(tally: Tally, text: bytes) -> bool:
     line = text[-_LINE_BYTES:].rstrip(b"\r\n").rpartition(b"\n")[2].rpartition(b"\r")[2]
     if line.endswith((separator * (tally.layout.fields_min - 1), b'""')) or line.startswith(separator):
         return True
-    return _MAY_CLOSE.match(line[:80].decode(errors="replace")) is not None
+    return _speaks_of_totals(line) or _MAY_CLOSE.match(line[:80].decode(errors="replace")) is not None
 
 
 def _skip_notes_of(tally: Tally, piece: int) -> None:
@@ -90,19 +100,22 @@ def _skip_notes_of(tally: Tally, piece: int) -> None:
         place = _first_filled(row)
         label, labels = row[place].strip(), last_rows[place] if place < len(last_rows) else []
         if _TOTAL.fullmatch(label) and not any(map(_TOTAL.fullmatch, labels)):
-            if not _adds_up(row, above, is_whole=file.opening is None):
+            from loadonce.formats.csv.sums import adds_up
+
+            figures = [column.to_pylist() if cell else () for cell, column in zip(row, above.columns, strict=False)]
+            if not adds_up(row, figures, is_whole=file.opening is None):
                 is_text = cells.column_kinds([[value] for value in labels]) == ["text"]
                 if file.opening or not (is_text and label in _MAY_BE_NAMES and place == margin):
                     tally.fates.setdefault(record, _UNCHECKED_TOTAL)
                 continue
-            is_doubtful = len(above) == 1
+            is_like_a_row = True
         elif place <= (margin or 0) and _is_note(row, tally.layout.fields_min, after_gap, last_rows[margin or 0]):
-            is_doubtful = record not in tally.fates and not after_gap
+            is_like_a_row = record not in tally.fates and not after_gap
         else:
             continue
         tally.fates[record] = None
         file.found["skip_closing_notes"] = after_gap = True
-        level = logging.WARNING if is_doubtful else logging.INFO
+        level = logging.WARNING if is_like_a_row else logging.INFO
         _log.log(level, _SKIPPED, file.path, *tally.block.locate(record))
 
 
@@ -133,35 +146,3 @@ def _is_note(row: Row, width: int, after_gap: bool, first_column: Sequence[str])
     if all(cells.kind(value) != "text" for value in first_column):
         return words > 1
     return words > 2 + max(len(value.split()) if value.isascii() else len(value) // 3 for value in first_column)
-
-
-def _adds_up(row: Row, above: pa.Table, is_whole: bool) -> bool:
-    """Whether one of the row's numbers is the sum of its column, give or take their rounding.
-
-    Of a large file only the first rows are at hand. No single row outweighs all those together.
-    """
-    totals = [(cell, column) for cell, column in zip(row, above.columns, strict=False) if cells.kind(cell) in _FIGURES]
-    for (cell, column), point in product(totals, ".,"):
-        try:
-            total, *values = (_number(text, point) for text in (cell, *column.to_pylist()) if _is_value(text))
-        except InvalidOperation:
-            continue
-        if not is_whole:
-            if len(values) >= 100 and abs(total) >= sum(map(abs, values)) > 0:
-                return True
-        elif total or len(totals) == 1:
-            digits = int(total.as_tuple().exponent)
-            slack = min(Decimal(len(values)).scaleb(digits) / 2, abs(total) / 200) if digits < 0 else 0
-            if abs(sum(values) - total) <= slack:
-                return True
-    return False
-
-
-def _is_value(text: str | None) -> bool:
-    return bool(text) and (str(text)[-1].isdigit() or cells.kind(str(text)) != "empty")
-
-
-def _number(text: str, point: str) -> Decimal:
-    thousands = "," if point == "." else r"\."
-    plain = re.sub(rf"[\s'$€£¥￥円)]|{thousands}(?=\d{{3}}(?!\d))", "", text).replace(point, ".")
-    return Decimal(re.sub(r"^[(▲−]", "-", plain))

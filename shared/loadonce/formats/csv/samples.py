@@ -13,7 +13,7 @@ ROWS = 40
 TITLE_LINES_MAX = 3
 """With no gap under them and nothing but text in the table, more lines than this may be rows."""
 LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n|\Z)")
-COMMENT_BLOCK = re.compile(rb'(?:(?:"?#|//)[^\r\n]*+(?:\r\n?|\n)?|[ \t]*+(?:\r\n?|\n))*+')
+COMMENT_BLOCK = re.compile(rb'(?:(?:"?#|//)[^\r\n]*+(?:\r\n?|\n)?|[ \t,;|]*+(?:\r\n?|\n))*+')
 
 
 def past(pattern: re.Pattern[bytes], data: bytes, position: int) -> int:
