@@ -7,6 +7,7 @@ from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
 
+from loadonce import bytewise
 from loadonce.config.charsets import python_charset
 from loadonce.errors import BadFileError
 from loadonce.formats import limits
@@ -24,13 +25,6 @@ _SIGNATURE = re.compile(
 _NOT_BY_LINE = re.compile(r"utf.(16|32|7)|iso2022|hz|cp(037|273|424|500|875|1026|1140)$")
 _INNER_LINE_END = re.compile(rb"(?:\r\n?+|\n)(?!\Z)")
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r\f\x01\x1a\x1b\x1f"))
-_NON_ASCII_TO_LINE_END = re.compile(rb"[\x80-\xff][^\r\n]*")
-_JAPANESE = re.compile(
-    r"[ぁ-ヶ　-〕！-～￥○●△▲□■※×]|[一-龠]{2}|(?<![A-Za-z])[①-⑳㈱一-龠髙﨑](?![A-Za-z])"
-    # Half-width kana: voiced, or an odd run (no two-byte charset) that is not all Cyrillic capitals.
-    r"|[ｶ-ﾄﾊ-ﾎ][ﾞﾟ]|(?<![ｦ-ﾟ])(?=[ｦ-ﾟ]*[ｦ-ｿ])(?:[ｦ-ﾟ]{2})+[ｦ-ﾟ](?![ｦ-ﾟ])"
-)
-_POUND = re.compile(rb"(?<![A-Za-z\x80-\xff])\xa3(?![A-Za-z\x80-\xff]{2}|\.)")
 _JAVA_NAMES = {"cp932": "Windows-31J", "cp949": "MS949"}
 
 
@@ -116,11 +110,10 @@ def chunks(stream: BinaryIO, charset: str | None, line_end: bytes | None = None)
 
 
 def count_lines(data: bytes) -> int:
-    # `replace` finds its matches with memchr, and is three times as fast as `count`.
-    lf, cr = (len(data) - len(data.replace(end, b"")) for end in (b"\n", b"\r"))
-    if not (lf and cr) or (lf == cr > 100 and data.endswith(b"\r\n")):
-        return lf or cr
-    return lf + cr - data.count(b"\r\n")
+    lf = bytewise.count(data, b"\n")
+    if b"\r" not in data:
+        return lf
+    return lf + bytewise.count(data, b"\r") - bytewise.count(data, b"\r\n")
 
 
 def readable(raw: bytes) -> str:
@@ -180,36 +173,9 @@ def _is_utf8(data: bytes) -> bool:
 
 
 def _detect(data: bytes) -> str:
-    """The charset of text that is not valid UTF-8, from its first lines that are not ASCII."""
-    lines: list[bytes] = []
-    size = 0
-    for found in _NON_ASCII_TO_LINE_END.finditer(data):
-        lines.append(data[max(found.start() - 8, 0) : found.start()].rpartition(b"\n")[2] + found[0])
-        if (size := size + len(lines[-1])) > 2048:
-            break
-    if sum(map(_is_utf8, lines)) * 3 >= len(lines):
-        return "utf-8"
-    sample = b"\n".join(lines) + b"\n"
-    if _is_plainly_japanese(sample):
-        return "cp932"
-    import chardetng_py
+    from loadonce.formats.detection import detect
 
-    found = chardetng_py.detect(sample)
-    # The library weighs letters only, and takes the pound sign of a price for the Polish letter with that byte.
-    return "cp1252" if found in ("windows-1250", "ISO-8859-2") and _POUND.search(sample) else python_charset(found)
-
-
-def _is_plainly_japanese(sample: bytes) -> bool:
-    """Detection libraries take a file with only a word or two of Windows-31J for Polish or Russian."""
-    try:
-        text = sample.decode("cp932")[:200]
-    except UnicodeDecodeError:
-        return False
-    # Other charsets pass for half-width kana and rare kanji. Everyday characters start below 0x99.
-    wide = re.findall(r"[^\0-\x7fｦ-ﾟ髙﨑]", text)
-    rare = sum(character.encode("cp932")[0] >= 0x99 for character in wide)
-    misplaced_mark = re.search(r"(?<![ｳｶ-ﾄﾊ-ﾎ])ﾞ|(?<![ﾊ-ﾎ])ﾟ", text)
-    return rare * 2 <= len(wide) and not misplaced_mark and _JAPANESE.search(text) is not None
+    return detect(data)
 
 
 def _not_in_charset(error: UnicodeError, charset: str, first_line: int) -> BadFileError:
