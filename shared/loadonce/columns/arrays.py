@@ -7,6 +7,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loadonce import bytewise
+
 SAMPLE_ROWS = 8
 _BYTES_A_STRAY = 8
 _ONE = pa.scalar(1, pa.int32())
@@ -18,61 +20,60 @@ class Bytes:
     """A string array as one run of bytes, to look at all its values without visiting each."""
 
     def __init__(self, texts: pa.Array) -> None:
-        bounds = _bounds(texts)
+        self.data = bytewise.contents(texts)
         # Arrow may leave a value's bytes in place when it makes the value null.
-        if texts.null_count and (pc.sum(pc.binary_length(texts)).as_py() or 0) < bounds[-1] - bounds[0]:
+        if texts.null_count and (pc.sum(pc.binary_length(texts)).as_py() or 0) < len(self.data):
             texts = only(texts, texts.is_valid())
-            bounds = _bounds(texts)
-        _, offsets, data = texts.buffers()
-        first, count = texts.offset, len(texts)
-        self.data: bytes = data[bounds[0] : bounds[count]].to_pybytes() if data else b""
-        self._texts, self._bounds = texts, bounds
-        self._offsets = pa.Array.from_buffers(pa.int32(), count + 1, [None, offsets], offset=first)
-        self.starts = self._offsets.slice(0, count)
-        self._bytes = pa.Array.from_buffers(pa.uint8(), bounds[count], [None, data or pa.py_buffer(b"")])
+            self.data = bytewise.contents(texts)
+        self._texts = texts
+
+    def holds(self, part: bytes) -> bool:
+        return bytewise.holds(self.data, part)
+
+    def holds_only(self, allowed: bytes) -> bool:
+        return bytewise.holds_only(self.data, allowed)
+
+    @property
+    def starts(self) -> pa.Int32Array:
+        return self._offsets(0)
+
+    def _offsets(self, skipped: int) -> pa.Int32Array:
+        """Null where the value is."""
+        validity, offsets, _ = self._texts.buffers()
+        buffers = [validity, offsets[4 * skipped :]]
+        return pa.Array.from_buffers(pa.int32(), len(self._texts), buffers, self._texts.null_count, self._texts.offset)
 
     def at(self, positions: pa.Array, shift: int = 0) -> pa.Array:
         """The byte at each position plus `shift`, which must be inside a value."""
-        return pc.take(self._bytes.slice(shift) if shift else self._bytes, positions)
+        return bytewise.as_numbers(memoryview(self._texts.buffers()[2] or b"")[shift:]).take(positions)
 
-    def firsts(self) -> bytes:
-        """The first byte of each value. No value may be empty."""
-        return self._edge(self.starts)
+    def start_with(self, byte: bytes) -> pa.BooleanArray:
+        """Quicker than Arrow's own test. No value may be empty."""
+        return pc.equal(self.at(self.starts), pa.scalar(byte[0], pa.uint8()))
 
-    def lasts(self) -> bytes:
-        return self._edge(pc.subtract(self._offsets.slice(1), _ONE))
-
-    def _edge(self, positions: pa.Array) -> bytes:
-        if self._texts.null_count:
-            positions = positions.filter(self._texts.is_valid())
-        found: bytes = self.at(positions).buffers()[1].to_pybytes()
-        return found[: len(positions)]
+    def end_with(self, byte: bytes) -> pa.BooleanArray:
+        return pc.equal(self.at(pc.subtract(self._offsets(1), _ONE)), pa.scalar(byte[0], pa.uint8()))
 
     def few_rows_with(self, flags: bytes) -> list[int]:
         """The rows that hold a byte that `flags` maps to 1, or none if they are more than one in twenty."""
-        limit = len(self._texts) // 20
-        flagged, rows, end = self.data.translate(flags), list[int](), 0
-        if flagged.count(1) > _BYTES_A_STRAY * limit:
+        limit, bounds = len(self._texts) // 20, bytewise.bounds(self._texts)
+        flagged, rows, end = bytewise.translate(self.data, flags), list[int](), 0
+        if bytewise.count(flagged, b"\1") > _BYTES_A_STRAY * limit:
             return []
         while (found := flagged.find(1, end)) >= 0:
             if len(rows) == limit:
                 return []
-            rows.append(bisect_right(self._bounds, found + self._bounds[0]) - 1)
-            end = self._bounds[rows[-1] + 1] - self._bounds[0]
+            rows.append(bisect_right(bounds, found + bounds[0]) - 1)
+            end = bounds[rows[-1] + 1] - bounds[0]
         return rows
 
     def translated(self, table: bytes) -> pa.Array:
         """The values, as binary, with each byte mapped through `table`."""
         validity, offsets, _ = self._texts.buffers()
-        data = pa.py_buffer(bytes(self._bounds[0]) + self.data.translate(table))
+        data = pa.py_buffer(bytes(bytewise.bounds(self._texts)[0]) + bytewise.translate(self.data, table))
         return pa.Array.from_buffers(
             pa.binary(), len(self._texts), [validity, offsets, data], offset=self._texts.offset
         )
-
-
-def _bounds(texts: pa.Array) -> memoryview:
-    offsets = memoryview(texts.buffers()[1]).cast("B")
-    return offsets[4 * texts.offset : 4 * (texts.offset + len(texts) + 1)].cast("i")
 
 
 def whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -117,7 +118,7 @@ def unpadded(text: str) -> str:
 def tidy(texts: pa.Array, null_strings: Collection[str]) -> tuple[pa.Array, frozenset[str]]:
     """`texts` without padding, full-width digits, blanks and null markers; and the markers found."""
     trimmed = pc.utf8_trim(texts, _PADDING)
-    if b"\xef" in Bytes(trimmed).data:
+    if Bytes(trimmed).holds(b"\xef"):
         for wide, narrow in _NARROW.items():
             trimmed = pc.replace_substring(trimmed, chr(wide), chr(narrow))
     absent = pc.is_in(trimmed, pa.array(["", *null_strings], pa.string()))

@@ -21,7 +21,7 @@ def held_by_doubles(numbers: pa.Array, values: pa.Array) -> pa.Array:
     """`values`, null where the double lost digits of its canonical number."""
     doubtful = pc.greater(pc.binary_length(numbers), DOUBLE_DIGITS)
     ordinary, view = numbers, Bytes(numbers)
-    if b"e" in view.data or b"E" in view.data:
+    if view.holds(b"e") or view.holds(b"E"):
         rows = view.few_rows_with(_EXPONENT)
         exponents = mask_of(rows, len(numbers)) if rows else matching(numbers, ".*[eE].*")
         ordinary = only(numbers, pc.invert(exponents))

@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 from loadonce.columns import marks
 from loadonce.columns.arrays import Bytes, matching, only, per_distinct, sample
 from loadonce.columns.conventions import Readings
-from loadonce.columns.doubles import held_by_doubles
-from loadonce.columns.schemas import DECIMAL_DIGITS_MAX, LONG_DIGITS
+from loadonce.columns.doubles import DOUBLE_DIGITS, held_by_doubles
+from loadonce.columns.schemas import DECIMAL_DIGITS_MAX
 
 _DIGITS = b"0123456789"
+_ZERO, _DOUBLE_DIGITS = pa.scalar("0"), pa.scalar(DOUBLE_DIGITS, pa.int32())
 FOREIGN = bytes(byte not in _DIGITS + b".-" for byte in range(256))
 _SPACES = " \u00a0\u202f'’"
 _SPECIAL = "[-+]?(?:NaN|nan|NAN|Infinity|Inf|inf|INF)"
@@ -51,8 +52,12 @@ def looks_like_number(text: str, declared: bool = False) -> bool:
 class Plain:
     """A column in which every value is a number as programs write them, such as `-12` or `0.5`."""
 
-    def __init__(self, texts: pa.Array, values: pa.Array, longest: int) -> None:
-        self.texts, self.values, self.longest = texts, values, longest
+    def __init__(self, texts: pa.Array, values: pa.Array) -> None:
+        self.texts, self.values = texts, values
+
+    def is_short(self) -> bool:
+        """Whether a double holds each value, whatever its digits."""
+        return not pc.greater(pc.binary_length(self.texts), _DOUBLE_DIGITS).true_count
 
     def readings(self, declared: bool) -> Readings:
         texts = self.texts
@@ -69,60 +74,54 @@ class Plain:
 def read_plain(texts: pa.Array) -> Plain | None:
     """The fast path: Arrow's own conversion, and a look at the bytes for what it would wrongly accept."""
     view = Bytes(texts)
-    others = view.data.translate(None, _DIGITS)
-    exponents = bool(others.translate(None, b".-"))
-    if exponents:
-        strays = view.few_rows_with(FOREIGN)
-        if not strays or matching(texts.take(strays), _PLAIN_EXPONENT).false_count:
-            return None
-    lengths = pc.binary_length(texts)
-    shortest, longest = pc.min_max(lengths).as_py().values()
-    fractions = exponents or b"." in others
-    if not shortest or (longest > LONG_DIGITS + 1 and not fractions):
-        return None
-    if longest > 1 and b"0" in view.firsts():
-        zeros = texts.filter(pc.starts_with(texts, "0"))
-        points = pc.starts_with(zeros, "0.").true_count if fractions else 0
-        if points + pc.equal(zeros, "0").true_count < len(zeros):
-            return None
-    if b"-" in others and (
-        # `-0` may be followed by the next value's digits.
-        _NEGATIVE_CODE.search(view.data) and matching(texts, r"-0\d.*").true_count
-    ):
-        return None
-    if fractions and b"." in view.lasts():
-        return None
+    signed = fractions = False
+    if not view.holds_only(_DIGITS):
+        signed, fractions = view.holds(b"-"), view.holds(b".")
+        if not view.holds_only(_DIGITS + b".-"):
+            strays = view.few_rows_with(FOREIGN)
+            if not strays or matching(texts.take(strays), _PLAIN_EXPONENT).false_count:
+                return None
+            fractions = True
     try:
-        return Plain(texts, texts.cast(pa.float64() if fractions else pa.int64()), longest)
+        values = texts.cast(pa.float64() if fractions else pa.int64())
     except pa.ArrowInvalid:
         return None
+    if len(view.data) > len(texts) - texts.null_count and (zero_first := view.start_with(b"0")).true_count:
+        zeros = texts.filter(zero_first)
+        points = pc.starts_with(zeros, "0.").true_count if fractions else 0
+        if points < len(zeros) and points + pc.equal(zeros, _ZERO).true_count < len(zeros):
+            return None
+    # `-0` may be followed by the next value's digits.
+    if signed and _NEGATIVE_CODE.search(view.data) and matching(texts, r"-0\d.*").true_count:
+        return None
+    return None if fractions and view.end_with(b".").true_count else Plain(texts, values)
 
 
 def read_any(texts: pa.Array, declared: bool) -> Readings:
     """The numbers among `texts`, respelled as programs write them."""
     found = Readings(marks.SEPARATOR, partial(_canonical, texts, declared))
-    if b"," not in Bytes(texts.filter(found.under(".").is_valid())).data:
+    if not Bytes(texts.filter(found.under(".").is_valid())).holds(b","):
         found.default = "."
     return found
 
 
 def _canonical(texts: pa.Array, declared: bool, point: str) -> pa.Array:
     fits = matching(texts, _GRAMMARS[point, declared])
-    if point == "," and not declared and b"." in Bytes(texts.filter(fits)).data:
+    if point == "," and not declared and Bytes(texts.filter(fits)).holds(b"."):
         fits = pc.and_not(fits, matching(texts, _IP_ADDRESS))
     numbers = only(texts, fits)
-    data = Bytes(numbers).data.translate(None, _DIGITS)
+    view = Bytes(numbers)
     changes = dict.fromkeys(_SPACES + "+)" + ("," if point == "." else "."), "") | dict.fromkeys("−(▲△", "-")
     for old, new in (*changes.items(), (point, ".")):
-        if old != new and old.encode() in data:
+        if old != new and view.holds(old.encode()):
             numbers = pc.replace_substring(numbers, old, new)
-    if b"-" in data and pc.ends_with(numbers, "-").true_count:
+    if view.holds(b"-") and pc.ends_with(numbers, "-").true_count:
         numbers = pc.replace_substring_regex(numbers, "^(.*)-$", r"-\1")
     return numbers
 
 
 def has_fractions(numbers: pa.Array) -> bool:
-    return bool(Bytes(numbers).data.translate(None, _DIGITS + b"-"))
+    return not Bytes(numbers).holds_only(_DIGITS + b"-")
 
 
 def to_type(numbers: pa.Array, kind: pa.DataType, rounding: bool = False) -> pa.Array:
@@ -167,7 +166,7 @@ def _exact(kind: pa.DataType, text: str) -> decimal.Decimal | int | None:
 
 def _to_float(numbers: pa.Array, kind: pa.DataType, rounding: bool) -> pa.Array:
     values = numbers.cast(pa.float64())
-    exponents = bool(Bytes(numbers).data.translate(None, _DIGITS + b"-."))
+    exponents = not Bytes(numbers).holds_only(_DIGITS + b"-.")
     if rounding:
         overflows = pc.and_(pc.is_inf(values), matching(numbers, r".*\d")) if exponents else pc.is_inf(values)
         values = only(values, pc.invert(overflows))

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from loadonce.columns import inference, marks, messages, numbers, times
 from loadonce.columns.arrays import Bytes, lost, mask_of, matching, only, per_distinct, sample, tidy, unpadded
 from loadonce.columns.conventions import Evidence, Readings
-from loadonce.columns.doubles import DOUBLE_DIGITS, held_by_doubles
+from loadonce.columns.doubles import held_by_doubles
 from loadonce.columns.goals import Converted, Goal
 from loadonce.columns.inference import Family
 from loadonce.columns.layouts import looks_like_time
@@ -95,9 +95,9 @@ class TextColumn:
 
     def _scan_booleans(self) -> None:
         truth = _TRUTH_OR_BIT if self._goal.fixed else _TRUTH
-        data = Bytes(self._texts).data
+        view = Bytes(self._texts)
         # Arrow also reads 1 and 0.
-        if not data.translate(None, b"truefalsTRUEFALS") and len(data) >= 4 * len(self._texts):
+        if view.holds_only(b"truefalsTRUEFALS"):
             try:
                 self._values = self._texts.cast(pa.bool_())
                 return
@@ -162,7 +162,7 @@ class TextColumn:
             return False
         self._scan_times()
         if self._values is not None and self._values.null_count == self._texts.null_count:
-            if not Bytes(self._texts).data.isdigit():
+            if not Bytes(self._texts).holds_only(b"0123456789"):
                 self._family = "time"
             return True
         self._values = self._times = self.readings = None
@@ -221,7 +221,7 @@ class TextColumn:
             widens = floor == pa.null() or (floor == pa.int64() and not self._goal.fixed)
             if widens or floor == pa.float64():
                 doubles = plain.values.cast(pa.float64(), safe=False)
-                if plain.longest <= DOUBLE_DIGITS:
+                if plain.is_short():
                     return doubles
                 if rounding and pc.all(pc.is_finite(doubles)).as_py():
                     return doubles

@@ -9,22 +9,10 @@ from typing import NamedTuple, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loadonce.bytewise import as_numbers, contents, cut
+
 _ZERO, _ONE = pa.scalar(0, pa.int32()), pa.scalar(1, pa.int32())
 _STEPS = pa.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], pa.int32())
-
-
-def contents(texts: pa.Array) -> pa.Buffer:
-    """All the texts, joined, without a copy."""
-    _, offsets, data = texts.buffers()
-    bounds = memoryview(offsets).cast("B").cast("i")
-    start, end = bounds[texts.offset], bounds[texts.offset + len(texts)]
-    return data.slice(start, end - start) if data is not None else pa.py_buffer(b"")
-
-
-def cut(data: bytes | pa.Buffer, offsets: pa.Int32Array) -> pa.BinaryArray:
-    """The pieces of `data` between neighbouring offsets, without a copy."""
-    buffers = [None, offsets.buffers()[1], pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers, offset=offsets.offset)
 
 
 def first_bytes(texts: pa.BinaryArray) -> set[int]:
@@ -33,17 +21,13 @@ def first_bytes(texts: pa.BinaryArray) -> set[int]:
         return set()
     validity, offsets, data = texts.buffers()
     starts = pa.Array.from_buffers(pa.int32(), len(texts), [validity, offsets], offset=texts.offset)
-    return set(_bytes(data).take(starts).unique().drop_null().to_pylist())
-
-
-def _bytes(data: bytes | pa.Buffer) -> pa.UInt8Array:
-    return pa.Array.from_buffers(pa.uint8(), len(data), [None, pa.py_buffer(data)])
+    return set(as_numbers(data).take(starts).unique().drop_null().to_pylist())
 
 
 def _bits(data: bytes, characters: bytes) -> int:
     if len(characters) > 1:
         data = data.translate(bytes.maketrans(characters, characters[:1] * len(characters)))
-    found = pc.equal(_bytes(data), pa.scalar(characters[0], pa.uint8()))
+    found = pc.equal(as_numbers(data), pa.scalar(characters[0], pa.uint8()))
     return int.from_bytes(found.buffers()[1], "little") & ((1 << len(data)) - 1)
 
 
@@ -76,7 +60,7 @@ def marks(data: bytes, characters: bytes) -> Marks:
 
 def _marks(data: bytes, found: pa.BooleanArray) -> Marks:
     position = pc.indices_nonzero(found).cast(pa.int32(), safe=False)
-    step = _STEPS.take(_bytes(data).take(position))
+    step = _STEPS.take(as_numbers(data).take(position))
     return Marks(position, step, pc.cumulative_sum(step))
 
 
@@ -85,13 +69,13 @@ def _parts(containers: pa.BinaryArray) -> tuple[pa.Int32Array, pa.BinaryArray, p
 
     Gives each piece's container, the pieces, and the places of those that hold a key or a value.
     """
-    data = contents(containers).to_pybytes()
+    data = bytes(contents(containers))
     outside = _outside_strings(data)
     found = _mask(_bits(data, b",:[]{}") & outside, len(data))
     if spaces := _bits(data, b" \t\r\n") & outside:
         kept = pc.invert(_mask(spaces, len(data)))
         found = found.filter(kept)
-        data = _bytes(data).filter(kept).buffers()[1].slice(0, len(found)).to_pybytes()
+        data = as_numbers(data).filter(kept).buffers()[1].slice(0, len(found)).to_pybytes()
     position, step, depth = _marks(data, found)
     own = pc.equal(pc.subtract(depth, pc.min_element_wise(step, _ZERO)), _ONE)
     if own.false_count:

@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from loadonce.bytewise import contents, holds
 from loadonce.columns import JSON_TEXT, QUOTED
-from loadonce.jsontext.scan import Members, Objects, contents, elements, first_bytes
+from loadonce.jsontext.scan import Members, Objects, elements, first_bytes
 
 Step = str | int | None
 """A key, an array index, or None for every element. A key of digits also serves as an index."""
@@ -115,7 +116,7 @@ def _unquoted(values: pa.BinaryArray, mixed: bool) -> pa.StringArray:
     quoted = pc.starts_with(values, '"')
     if mixed:
         column = pc.if_else(quoted, column, values)
-    if b"\\" in contents(values).to_pybytes():
+    if holds(contents(values), b"\\"):
         escaped = pc.and_(quoted, pc.match_substring(values, "\\")).fill_null(False)
         if escaped.true_count:
             objects = pc.binary_join_element_wise(b'{"v":', values.filter(escaped), b"}", b"")

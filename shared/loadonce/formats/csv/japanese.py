@@ -7,6 +7,7 @@ repeats, so decoding only the distinct values of the other columns leaves it lit
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loadonce import bytewise
 from loadonce.batch import Failed
 from loadonce.errors import BadFileError
 from loadonce.formats.csv import quotes
@@ -47,7 +48,7 @@ def transcoded(piece: Piece) -> list[Piece] | Failed:
 
 
 def _decode(column: pa.StringArray) -> pa.StringArray:
-    if (column.buffers()[2] or pa.py_buffer(b"")).to_pybytes().isascii():
+    if bytewise.is_ascii(bytewise.contents(column)):
         return column
     if len(column[:_PROBE_ROWS].unique()) * 10 < _PROBE_ROWS * 9 or column.null_count:
         encoded = column.dictionary_encode()
@@ -58,7 +59,7 @@ def _decode(column: pa.StringArray) -> pa.StringArray:
 def _decode_each(values: pa.StringArray) -> pa.StringArray:
     joined = pc.binary_join(pa.ListArray.from_arrays([0, len(values)], values), "\0")
     text = str(joined[0].as_buffer(), "cp932").encode()
-    decoded = pc.split_pattern(pa.array([text], pa.binary()).view(pa.string()), "\0").values
+    decoded = bytewise.split(text, b"\0").view(pa.string())
     if len(decoded) != len(values):
         raise ValueError("A value holds NUL")
     return decoded

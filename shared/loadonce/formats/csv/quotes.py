@@ -6,12 +6,13 @@ quote to quote, and the records that stop it are rewritten or replaced by a mark
 """
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loadonce import bytewise
 from loadonce.formats import limits
 from loadonce.formats.csv.dialect import SPACE, Dialect
 
@@ -49,11 +50,13 @@ class Scanner:
         if not self._quote or data.find(self._quote, start, end) < 0:
             return True
         boundaries = self._dialect.separator + self._quote + b"\r\n"
-        text = pa.Array.from_buffers(pa.uint8(), end - start, [None, pa.py_buffer(data)], offset=start)
-        is_quote = pc.equal(text, pa.scalar(self._quote[0], pa.uint8()))
-        before = (b"\n" if data[start] == self._quote[0] else b"") + _bytes(text[:-1].filter(is_quote[1:]))
-        after = _bytes(text[1:].filter(is_quote[:-1]))
-        return not (len(before) % 2 or (before[::2] + after[1::2]).translate(None, boundaries))
+        text = memoryview(data)[start:end]
+        pieces = bytewise.split(text, self._quote)
+        if (quotes := len(pieces) - 1) % 2:
+            return False
+        outer = pc.add(bytewise.offsets_of(pieces)[1:-1], _steps_outward(quotes.bit_length())[:quotes])
+        inside = outer[int(text[0] == self._quote[0]) : quotes - (text[-1] == self._quote[0])]
+        return bytewise.holds_only(bytewise.bytes_at(text, inside), boundaries)
 
     def scan(self, data: bytes, last: bool) -> Scanned:
         """`data` is whole lines, and starts a record."""
@@ -145,8 +148,11 @@ class Scanner:
         return quote + value + quote
 
 
-def _bytes(values: pa.UInt8Array) -> bytes:
-    return bytes(memoryview(values.buffers()[1])[: len(values)]) if len(values) else b""
+@cache
+def _steps_outward(bits: int) -> pa.Int32Array:
+    """From a quote's place in the text without quotes, to the byte before it if it opens, and after it if it closes."""
+    number = pa.arange(0, 1 << bits)
+    return pc.add(number, pc.subtract(pc.multiply(pc.bit_wise_and(number, 1), 2), 1)).cast(pa.int32())
 
 
 def _last_byte(pair: re.Match[bytes]) -> bytes:

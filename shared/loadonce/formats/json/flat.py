@@ -13,8 +13,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loadonce.bytewise import contents, cut
 from loadonce.columns import QUOTED
-from loadonce.jsontext.scan import Members, contents, cut
+from loadonce.jsontext.scan import Members
 from loadonce.jsontext.values import LONG_NUMBER, read_objects
 
 _SAMPLE_RECORDS = 32

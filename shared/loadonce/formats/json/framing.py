@@ -8,11 +8,12 @@ from typing import BinaryIO, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loadonce.bytewise import cut, split
 from loadonce.config.record_parsers import JsonParser
 from loadonce.errors import BadFileError
 from loadonce.formats import limits, text
 from loadonce.jsontext.grammar import decode_end
-from loadonce.jsontext.scan import cut, marks
+from loadonce.jsontext.scan import marks
 from loadonce.jsontext.values import Step, pointer_steps
 
 _LINE_BEFORE_RECORD = re.compile(rb'(?m)^\{[ \t]*".*\}[ \t\r]*\n\s*\{')
@@ -160,10 +161,6 @@ def _line_ends(data: bytes) -> int:
     return text.count_lines(data) if b"\n" in data else 0
 
 
-def _split_lines(data: bytes) -> pa.BinaryArray:
-    return pc.split_pattern(cut(data, pa.array([0, len(data)], pa.int32())), b"\n").values
-
-
 def _trimmed(texts: pa.BinaryArray, characters: str) -> pa.BinaryArray:
     return pc.ascii_trim(texts.view(pa.string()), characters).view(pa.binary())
 
@@ -180,14 +177,14 @@ def _value_records(piece: Piece, separators: str) -> pa.Table:
     texts = pc.ascii_ltrim(spans.view(pa.string()), separators).view(pa.binary())
     line = pa.repeat(1, len(texts))
     if b"\n" in piece.data:
-        line_ends = pc.cumulative_sum(pc.add(pc.binary_length(_split_lines(piece.data)), 1))
+        line_ends = pc.cumulative_sum(pc.add(pc.binary_length(split(piece.data, b"\n")), 1))
         starts = pc.subtract(piece.ends, pc.binary_length(texts)).cast(pa.int64())
         line = pc.add(pc.search_sorted(line_ends, starts, side="right").cast(pa.int64()), 1)
     return _filled(_trimmed(texts, " \t\r\n"), pa.repeat(pa.scalar(piece.file, pa.int32()), len(texts)), line)
 
 
 def _line_records(block: Sequence[Piece]) -> tuple[pa.Table, list[int]]:
-    lines = _split_lines(b"".join(piece.data for piece in block))[:-1]
+    lines = split(b"".join(piece.data for piece in block), b"\n")[:-1]
     counts = [_line_ends(piece.data) for piece in block[:-1]]
     counts.append(len(lines) - sum(counts))
     ends = pc.cumulative_sum(pa.array(counts, pa.int64()))

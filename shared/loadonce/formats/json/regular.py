@@ -11,10 +11,11 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loadonce.bytewise import contents
 from loadonce.columns import QUOTED
 from loadonce.formats import limits
 from loadonce.jsontext import grammar
-from loadonce.jsontext.scan import Members, compact, contents
+from loadonce.jsontext.scan import Members, compact
 from loadonce.jsontext.values import AS_DIGITS
 
 ROWS_MIN = 2000
@@ -156,7 +157,7 @@ def _plain(field: _Field, text: pa.BinaryArray) -> pa.Array | None:
     if pc.ends_with(text, after).false_count or (before and pc.starts_with(text, before).false_count):
         return None
     values = _value(field, text, len(quote))
-    data = contents(values).to_pybytes()
+    data = bytes(contents(values))
     try:
         if quote:
             lone_quote = pc.equal(text, before + field.after).true_count
@@ -176,7 +177,7 @@ def _plain(field: _Field, text: pa.BinaryArray) -> pa.Array | None:
 
 def _compact_nested(values: pa.BinaryArray) -> pa.BinaryArray:
     nested = pc.or_(pc.starts_with(values, "{"), pc.starts_with(values, "[")).fill_null(False)
-    if not nested.true_count or len(contents(values).to_pybytes().split(maxsplit=1)) == 1:
+    if not nested.true_count or len(bytes(contents(values)).split(maxsplit=1)) == 1:
         return values
     compacted = compact(values.filter(nested))
     return pc.replace_with_mask(values, nested, compacted) if nested.false_count else compacted

@@ -1,0 +1,85 @@
+"""Searches and cuts megabytes of text at once. StringZilla does this several times as fast as Arrow or Python."""
+
+from functools import cache
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import stringzilla
+
+Data = bytes | memoryview
+
+_ASCII = bytes(range(128))
+
+
+def count(data: Data, part: bytes) -> int:
+    return int(stringzilla.count(data, part))
+
+
+def holds(data: Data, part: bytes) -> bool:
+    return bool(stringzilla.contains(data, part))
+
+
+def holds_only(data: Data, allowed: bytes) -> bool:
+    return bool(stringzilla.find_first_not_of(data, allowed) < 0)
+
+
+def is_ascii(data: Data) -> bool:
+    return holds_only(data, _ASCII)
+
+
+def translate(data: Data, table: bytes) -> bytes:
+    return bytes(stringzilla.translate(data, table))
+
+
+def split(data: Data, separator: bytes) -> pa.BinaryArray:
+    """What `bytes.split` gives, as an array."""
+    pieces = stringzilla.split(data, separator)
+    # StringZilla crashes when it packs pieces that are all empty.
+    if (len(pieces) - 1) * len(separator) == len(data):
+        return pa.repeat(b"", len(pieces))
+    offsets = pa.foreign_buffer(pieces.offsets_address, pieces.offsets_nbytes, pieces)
+    packed = pa.foreign_buffer(pieces.tape_address, pieces.tape_nbytes, pieces)
+    return pa.Array.from_buffers(pa.binary(), len(pieces), [None, offsets, packed])
+
+
+def cut(data: Data, offsets: pa.Int32Array) -> pa.BinaryArray:
+    """The pieces of `data` between neighbouring offsets, without a copy."""
+    buffers = [None, offsets.buffers()[1], pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers, offset=offsets.offset)
+
+
+def offsets_of(texts: pa.Array) -> pa.Int32Array:
+    """Where each text starts in its array's buffer, and then where the last one ends."""
+    return pa.Array.from_buffers(pa.int32(), len(texts) + 1, [None, texts.buffers()[1]], offset=texts.offset)
+
+
+def bounds(texts: pa.Array) -> memoryview:
+    """`offsets_of`, for Python to index."""
+    return memoryview(texts.buffers()[1]).cast("B")[4 * texts.offset : 4 * (texts.offset + len(texts) + 1)].cast("i")
+
+
+def contents(texts: pa.Array) -> memoryview:
+    """All the texts, joined, without a copy. Arrow may leave a null's former bytes among them."""
+    if not (len(texts) and (data := texts.buffers()[2])):
+        return memoryview(b"")
+    edges = bounds(texts)
+    return memoryview(data).cast("B")[edges[0] : edges[-1]]
+
+
+def as_numbers(data: Data) -> pa.UInt8Array:
+    return pa.Array.from_buffers(pa.uint8(), len(data), [None, pa.py_buffer(data)])
+
+
+def bytes_at(data: Data, positions: pa.Array) -> bytes:
+    """The byte at each position. None may be null."""
+    return bytes(memoryview(as_numbers(data).take(positions).buffers()[1])[: len(positions)]) if len(positions) else b""
+
+
+def counting(size: int) -> pa.Int32Array:
+    """0, 1, 2 and so on."""
+    return _counting(size.bit_length())[:size]
+
+
+@cache
+def _counting(bits: int) -> pa.Int32Array:
+    return pc.cast(pa.arange(0, 1 << bits), pa.int32())
