@@ -9,6 +9,9 @@ SOURCE_ROW = "_source_row"
 LOADED_AT = "_loaded_at"
 LINEAGE_COLUMNS = (SOURCE_FILE, SOURCE_VERSION, SOURCE_ROW, LOADED_AT)
 
+ALIASES = "aliases"
+"""In `Receipt.carried`: the aliases that stand for secrets in the table's keys. Also the action that adds some."""
+
 
 class FileInfo(NamedTuple):
     """One version of a file, as its source reports it."""

@@ -111,6 +111,21 @@ def test_a_landing_table_can_be_mended(deployment, worker, name):
     assert loadonce.verify(name).is_sound
 
 
+def test_a_secret_in_a_path_reaches_no_queue_message_or_landing_table(deployment, worker, monkeypatch):
+    monkeypatch.setenv("LOADONCE_SECRET_PARTNER", "acme-co")
+    write("pipelines/own.yml", FROM_LANDING % "'${secret:partner}/'" + "out: {table: own}")
+    work, sent = worker._handlers.queue(queues.WORK), []
+    monkeypatch.setattr(work, "send", lambda text, send=work.send: (sent.append(text), send(text)))
+    deployment.events.send_message(deployment.upload_ids("acme-co/announced.csv", [1]))
+    deliver_all(worker)
+    deployment.upload_ids("acme-co/swept.csv", [2])
+    worker.run_until_idle()
+
+    assert [text in str(sent) for text in ("announced.csv", "swept.csv", "acme-co")] == [True, True, False]
+    assert deployment.ids("own") == [1, 2]
+    assert {blob.name.partition("/")[0] for blob in deployment.warehouse.list_blobs()} == {"own"}
+
+
 def test_a_landed_file_that_no_pipeline_takes_is_logged(deployment, worker, caplog):
     write("pipelines/some.yml", FROM_LANDING % "stock/a_" + "out: {table: some}")
     for name in ("stock/a_1.csv", "stock/b_1.csv", "loose.csv", "stock/c.tmp", "orders/a.csv"):

@@ -58,11 +58,9 @@ def test_source_id_keeps_the_identity_of_a_renamed_host(place):
 
 
 @on("gcs")
-def test_a_name_that_is_stored_cannot_be_a_secret(place, monkeypatch):
+def test_source_id_stands_for_a_secret_bucket(place, monkeypatch):
     monkeypatch.setenv("LOADONCE_SECRET_BUCKET", place.options["bucket"])
     place.put("a.csv", b"id\n1\n")
-    for key in ("bucket", "path_prefix"):
-        assert f"{key} cannot be a secret" in cli("run", config(place, **{key: "${secret:bucket}"}), status=1).stderr
     assert cli_json("run", config(place, bucket="${secret:bucket}", source_id="acme"))["rows_loaded"] == 1
     assert read_table("table")["_source_file"].to_pylist() == ["acme/a.csv"]
 

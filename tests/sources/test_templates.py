@@ -64,7 +64,7 @@ def test_settings_and_secrets(monkeypatch):
 
 def test_lines_and_merges():
     text = "base: &base\n  a: 1\nin:\n  <<: *base\n  list:\n    - x\n    - y: 2\n"
-    data, lines = parse_config_text(text, variables={}, scheduled=SCHEDULED)
+    data, lines, _ = parse_config_text(text, variables={}, scheduled=SCHEDULED)
     assert data["in"] == {"a": 1, "list": ["x", {"y": 2}]}
     assert [lines[path] for path in [("in",), ("in", "a"), ("in", "list", 1, "y")]] == [3, 2, 7]
 

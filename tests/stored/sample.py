@@ -4,6 +4,7 @@ Run it when a format version is raised. The samples of earlier versions stay as 
 """
 
 import io
+import json
 import os
 import tarfile
 import tempfile
@@ -64,8 +65,11 @@ def _contents(account):
     landing, warehouse, outbox = map(account.container, ("landing", "warehouse", "outbox"))
     upkeep._RECEIPTS_A_CHECKPOINT = 1
     deliver(landing, FIRST)
-    for name in OUT:
-        loadonce.run(config(name, f"az://warehouse/{name}"))
+    loadonce.run(config("events", "az://warehouse/events"))
+    # This table's keys get an alias, which the configs that spell the folder plainly must follow.
+    os.environ["LOADONCE_SECRET_FOLDER"] = "accounts"
+    text = json.dumps(config("accounts", "az://warehouse/accounts")).replace('"accounts/"', '"${secret:folder}/"')
+    loadonce.run(str(write("accounts.yml", text)))
     loadonce.maintain("az://warehouse/events")
     loadonce.run(JOURNALED)
     deliver(landing, LATER)

@@ -13,6 +13,7 @@ from pyftpdlib.ioloop import IOLoop
 from pyftpdlib.servers import FTPServer
 
 USER, PASSWORD = "reports", "ftp p@ss:word"
+HOME = "/"
 logging.getLogger("pyftpdlib").addHandler(logging.NullHandler())
 
 
@@ -26,6 +27,10 @@ def make_certificate(folder):
 
 
 class _Files(AbstractedFS):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.cwd = HOME
+
     def chdir(self, path):
         # The original changes the working directory of the whole test process.
         next(Path(path).iterdir(), None)

@@ -8,6 +8,12 @@ from types import SimpleNamespace
 import asyncssh
 
 USER, PASSWORD = "partner", "sftp p@ss/word"
+HOME = "/"
+
+
+class _Files(asyncssh.SFTPServer):
+    def realpath(self, path):
+        return super().realpath(HOME.encode() if path == b"." else path)
 
 
 @contextmanager
@@ -41,7 +47,7 @@ def sftp_server(folder):
             0,
             server_factory=Server,
             server_host_keys=[host_key],
-            sftp_factory=lambda channel: asyncssh.SFTPServer(channel, chroot=bytes(folder)),
+            sftp_factory=lambda channel: _Files(channel, chroot=bytes(folder)),
             gss_host=None,
         )
 

@@ -42,7 +42,7 @@ def parse_config(
     from loadonce.config.templates import parse_config_text
 
     try:
-        data, lines = parse_config_text(
+        data, lines, secrets = parse_config_text(
             text,
             variables=variables or {},
             scheduled=scheduled or datetime.fromtimestamp(clock.now(), UTC),
@@ -50,7 +50,9 @@ def parse_config(
         )
     except ConfigError as error:
         raise ConfigError(f"{name}: {error}") from None
-    return build_config(data, name, lines, out=out)
+    config = build_config(data, name, lines, out=out)
+    config._secrets = secrets
+    return config
 
 
 def build_config(

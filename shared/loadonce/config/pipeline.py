@@ -41,6 +41,9 @@ class PipelineConfig(Section):
     schedule: Schedule = Field(default_factory=Schedule)
     """When `serve` and the Function app run it."""
 
+    _secrets: frozenset[str] = frozenset()
+    """What its `${secret:...}` templates stand for."""
+
     @model_validator(mode="before")
     @classmethod
     def _drop_empty_sections(cls, data: Any) -> Any:

@@ -14,6 +14,7 @@ import yaml
 from loadonce.config.base import KeyPath
 from loadonce.config.expressions import evaluate, evaluate_liquid
 from loadonce.errors import ConfigError
+from loadonce.redaction import remember_secret, remembered_secrets
 
 _TEMPLATE = r"\$\$\{|\$\{[^{}\n]*\}"
 _LIQUID = r"|\{\{[^{}\n]*\}\}|\{%[^\n]*?%\}"
@@ -23,14 +24,15 @@ _BOOLEANS = {spelling: word == "true" for word in ("true", "false") for spelling
 _NUMBER = re.compile(r"-?\d{1,18}(\.\d{1,18})?")
 # Aliases can make a few lines stand for billions of values.
 _VALUES_MAX = 200_000
-_STORE_KEYS = ("account_name", "container", "bucket")
-_PATH_KEYS = ("path", "paths", "path_prefix", "path_glob", "source_id")
+_PATH_KEYS = ("path", "paths", "path_prefix", "path_glob")
+# A file's path would show the parts of such a secret, but not the whole, by which it is found.
+_NOT_LITERAL = re.compile(r"[*?\[{\\]|^~|//|(^|/)\.\.?(/|$)")
 
 
 def parse_config_text(
     text: str, *, variables: Mapping[str, str], scheduled: datetime, liquid: bool = False
-) -> tuple[Any, dict[KeyPath, int]]:
-    """The data with its templates filled in, and the line of each key. A filled-in value is text."""
+) -> tuple[Any, dict[KeyPath, int], frozenset[str]]:
+    """The data with its templates filled in as text, the line of each key, and the secrets as a path may hold them."""
 
     def fill(template: str) -> str:
         if template == "$${":
@@ -43,18 +45,14 @@ def parse_config_text(
 
     document = _Document(text, _TEMPLATE + _LIQUID if liquid else _TEMPLATE, fill)
     data = document.data()
-    for path in document.secret_paths:
-        _refuse_if_stored(path, data, document.lines[path])
-    return data, document.lines
-
-
-def _refuse_if_stored(path: KeyPath, data: Any, line: int) -> None:
-    key = path[1] if len(path) > 1 and path[0] == "in" else None
-    if key in _PATH_KEYS or (key in _STORE_KEYS and not data["in"].get("source_id")):
-        raise ConfigError(
-            f"line {line}: {key} cannot be a secret, because each row's _source_file holds it. Write it plainly or as "
-            "${env:NAME}" + (", or set source_id to a name to store in its place." if key in _STORE_KEYS else ".")
-        )
+    for path, secret in document.secrets:
+        if len(path) > 1 and path[0] == "in" and path[1] in _PATH_KEYS and _NOT_LITERAL.search(secret):
+            raise ConfigError(
+                f"line {document.lines[path]}: a secret in {path[1]} must be names alone, with no wildcard, '.', '..' "
+                "or '~', or it cannot be kept out of _source_file. Write those outside the ${secret:...}."
+            )
+    names = frozenset(remember_secret(secret.strip("/")) for _, secret in document.secrets)
+    return data, document.lines, names & remembered_secrets()
 
 
 def unexpanded(text: str, *, liquid: bool = False) -> Any:
@@ -70,7 +68,7 @@ class _Composer(yaml.BaseLoader):
 class _Document:
     def __init__(self, text: str, template_pattern: str, fill: Callable[[str], str]) -> None:
         self.lines: dict[KeyPath, int] = {}
-        self.secret_paths: list[KeyPath] = []
+        self.secrets: list[tuple[KeyPath, str]] = []
         self._fill = fill
         self._templates: list[tuple[str, int]] = []
         self._value_count = 0
@@ -154,12 +152,13 @@ class _Document:
 
     def _filled(self, mask: re.Match[str], path: KeyPath) -> str:
         template, line = self._templates[int(mask[1])]
-        if re.match(r"\$\{\s*secret:", template):
-            self.secret_paths.append(path)
         try:
-            return self._fill(template)
+            value = self._fill(template)
         except ConfigError as error:
             raise ConfigError(f"line {line}: {error}") from None
+        if re.match(r"\$\{\s*secret:", template):
+            self.secrets.append((path, value))
+        return value
 
 
 def _line(node: yaml.Node) -> int:

@@ -20,8 +20,17 @@ def listing(pipeline: Pipeline) -> Iterator[FileInfo]:
     return (file for file in pipeline.selection.files() if not is_own(store + file.path))
 
 
+def add_listed_aliases(pipeline: Pipeline) -> None:
+    """For a command that picks keys before it loads: they must be spelled as the table will."""
+
+    def keys() -> Iterator[str]:
+        yield from map(pipeline.key, listing(pipeline))
+
+    pipeline.add_aliases(pipeline.ledger.find(), keys())
+
+
 def covers(pipeline: Pipeline, key: str) -> bool:
-    store = pipeline.source.store
+    key, store = pipeline.hide(key), pipeline.source.store
     is_in_store = key.startswith(store) if store else "://" not in key
     return is_in_store and pipeline.selection.wants_path(key.removeprefix(store))
 
@@ -32,7 +41,7 @@ def held_records(pipeline: Pipeline, view: View | None) -> list[FileRecord]:
 
 def report_held(result: RunResult, pipeline: Pipeline) -> None:
     for record in held_records(pipeline, pipeline.ledger.find()):
-        result.add_problem(record.key, State.HELD, HELD_REASON)
+        result.add_problem(pipeline.hide(record.key), State.HELD, HELD_REASON)
 
 
 class Discovery:
@@ -48,7 +57,7 @@ class Discovery:
     def new_files(self, files: Iterable[FileInfo], again: Collection[str], releases: bool) -> Iterator[FileInfo]:
         """`releases` adds the paths that have held versions, even if they are gone from the source."""
         store = self._pipeline.source.store
-        held = {record.key: record for record in held_records(self._pipeline, self._view)}
+        held = {self._pipeline.hide(record.key): record for record in held_records(self._pipeline, self._view)}
         self.has_held = bool(held)
         held = held if releases else {}
 

@@ -15,7 +15,7 @@ from loadonce.engine.pipeline import Pipeline
 from loadonce.errors import ConfigError
 from loadonce.model import FileRecord, State
 from loadonce.parallel import chunked
-from loadonce.sources.base import Source
+from loadonce.redaction import ALIAS
 from loadonce.sources.identity import store_name
 
 _FILES_A_RECEIPT = 50_000
@@ -44,12 +44,14 @@ def import_manifest(pipeline: Pipeline, path: str | Path) -> int:
             f"No path in {path} belongs to this source, whose files start with "
             f"{pipeline.source.address}{pipeline.selection.prefixes[0]}. Correct them, or they would all load again."
         )
+    pipeline.add_aliases(pipeline.ledger.writable(), (key for key, _ in _entries(pipeline, path)))
     chunks = chunked(_entries(pipeline, path), _FILES_A_RECEIPT)
-    receipts = (transact(pipeline.ledger, partial(_propose, dict(chunk))) for chunk in chunks)
+    receipts = (transact(pipeline.ledger, partial(_propose, pipeline, chunk)) for chunk in chunks)
     return sum(len(receipt.keys) for receipt in receipts if receipt)
 
 
-def _propose(sizes: dict[str, int], view: View) -> Proposal | None:
+def _propose(pipeline: Pipeline, entries: list[tuple[str, int]], view: View) -> Proposal | None:
+    sizes = {pipeline.hide(key): size for key, size in entries}
     known = view.history(sizes)
     records = [FileRecord(key, 0, State.IMPORTED, "", "", size, 0.0) for key, size in sizes.items() if key not in known]
     return Proposal("import", records=records) if records else None
@@ -66,9 +68,13 @@ def _last_loaded(view: View) -> Iterator[FileRecord]:
         yield last
 
 
-def _key(source: Source, name: str) -> str:
+def _key(pipeline: Pipeline, name: str) -> str:
     """From a key, a URL as another loader spells it, or a path in the source."""
-    if source.store and name.startswith(source.store):
+    if re.search(ALIAS, name):
+        pipeline.expect_aliases()
+        return name
+    source = pipeline.source
+    if source.store and pipeline.hide(name).startswith(source.store):
         return name
     if url := _URL.fullmatch(name):
         store = _store_of(url[1])
@@ -93,7 +99,6 @@ def _store_of(root: str) -> str:
 
 
 def _entries(pipeline: Pipeline, path: str | Path) -> Iterator[tuple[str, int]]:
-    source = pipeline.source
     try:
         with gzip.open(path, "rt", encoding="utf-8-sig", newline="") as stream:
             delimiter = "\t" if "\t" in stream.readline() else ","
@@ -102,7 +107,7 @@ def _entries(pipeline: Pipeline, path: str | Path) -> Iterator[tuple[str, int]]:
             for row in filter(None, reader):
                 name, size = delimiter.join(row[:-1]), row[-1].strip()
                 if name and size.isascii() and size.isdigit():
-                    yield _key(source, name), int(size)
+                    yield _key(pipeline, name), int(size)
                 elif reader.line_num > 1:
                     raise ConfigError(f"{path}, line {reader.line_num}: expected a path, then a size in bytes.")
     except (OSError, EOFError, UnicodeDecodeError, csv.Error) as error:

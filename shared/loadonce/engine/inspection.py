@@ -92,7 +92,9 @@ def files(ledger: Ledger, state: str | None = None, containing: str = "") -> Ite
             yield FileStatus(file.key, WAITING, file.version, None, 0, 0, _time(file.since), file.error)
     view = ledger.find() if has_waiting else ledger.existing()
     if view and state != WAITING:
-        yield from map(_file_status, view.scan(state=state, containing=containing))
+        records = view.scan(state=state, containing=view.hide(containing))
+        # A plain name that an alias has replaced is the same delivery, and shows the secret.
+        yield from (_file_status(r) for r in records if r.state != State.MOVED or view.hide(r.key) == r.key)
 
 
 def rejects(ledger: Ledger, containing: str = "") -> Iterator[RejectedRow]:

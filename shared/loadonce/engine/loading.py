@@ -102,6 +102,7 @@ class Loader:
             records = [record for task in tasks for record in task.failure_records(cause, is_lasting=is_lasting)]
             return Proposal("fail", records=records) if records else None
 
+        self.pipeline.add_aliases(self.pipeline.ledger.writable(), map(self.pipeline.key, files))
         self.result.commits += transact(self.pipeline.ledger, propose) is not None
         for task in tasks:
             report_failure(self.result, self.pipeline, task.key, cause)
@@ -110,6 +111,9 @@ class Loader:
         """The files that need another round, or None if nothing was committed and all do."""
         view = self.pipeline.ledger.writable()
         try:
+            if self.pipeline.add_aliases(view, map(self.pipeline.key, files)):
+                self.result.commits += 1
+                return None
             steps = Planner(self.pipeline, view, self.policy, self.again, self._stuck).plan(files)
         except CommitConflictError:
             return None

@@ -9,7 +9,7 @@ from wcmatch import glob
 
 from loadonce.columns import name_key
 from loadonce.config.outputs import OnChange
-from loadonce.engine.discovery import covers, listing
+from loadonce.engine.discovery import add_listed_aliases, covers, listing
 from loadonce.engine.ledger.transactions import Proposal, transact
 from loadonce.engine.ledger.views import Ledger, View
 from loadonce.engine.ledger.widening import widen_to_text
@@ -47,6 +47,7 @@ def retry(
         if column.type != "string" and name_key(column.name) in map(name_key, widen):
             raise ConfigError(f"The config declares {column.name} as {column.type}. Declare it as string, then retry.")
     commits = widen_to_text(pipeline.ledger, list(widen)) if widen else 0
+    add_listed_aliases(pipeline)
     view = pipeline.ledger.existing()
     troubled = [*view.scan(state=State.FAILED), *view.scan(with_rejects=True)]
     # A version that came later is not the one whose rows were rejected: it follows `on_change` as usual.
@@ -80,7 +81,8 @@ def retry(
 
 def reload(pipeline: Pipeline, patterns: Sequence[str], progress: Progress | None = None) -> RunResult:
     """Swap the rows of the matching files for what the source holds now."""
-    matches = FileMatcher(patterns)
+    add_listed_aliases(pipeline)
+    matches = FileMatcher(patterns, pipeline.ledger.find())
     files = [file for file in listing(pipeline) if matches(pipeline.key(file))]
     matches.check("in the source")
     keys = set(map(pipeline.key, files))
@@ -97,8 +99,9 @@ def unload(ledger: Ledger, patterns: Sequence[str]) -> UnloadResult:
     found: list[FileRecord] = []
 
     def propose(view: View) -> Proposal | None:
-        matches = FileMatcher(patterns)
-        found[:] = [record for record in view.scan() if matches(record.key) and record.state in _UNLOADABLE]
+        matches = FileMatcher(patterns, view)
+        named = (record for record in view.scan() if record.state != State.MOVED and matches(record.key))
+        found[:] = [record for record in named if record.state in _UNLOADABLE]
         matches.check("in the table's manifest")
         change = Change(view.schema, drops=[record.lineage for record in found if record.rows])
         if not found:
@@ -115,11 +118,12 @@ def unload(ledger: Ledger, patterns: Sequence[str]) -> UnloadResult:
 class FileMatcher:
     """Matches keys with names, paths or globs. A pattern may leave out the start of the path."""
 
-    def __init__(self, patterns: Sequence[str]) -> None:
+    def __init__(self, patterns: Sequence[str], view: View | None) -> None:
         self._found: dict[str, set[str]] = {pattern: set() for pattern in patterns}
         self._tests = []
         for pattern in patterns:
             spellings = {pattern, Path(pattern).resolve().as_posix(), _as_key(pattern)}
+            spellings |= {view.hide(each) for each in spellings} if view else set()
             globs = [f"{start}{each}" for each in spellings for start in ("", "**/", "/**/")]
             compiled = glob.compile(globs, flags=glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.FORCEUNIX)
             self._tests.append((pattern, tuple(spellings), compiled))

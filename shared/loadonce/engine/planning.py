@@ -89,7 +89,7 @@ class Planner:
 
     def plan(self, files: list[FileInfo]) -> list[Step]:
         """One step for each file."""
-        keyed = [(self._pipeline.key(file), file) for file in files]
+        keyed = list(zip(self._pipeline.keys_in(self._view, files), files, strict=True))
         history = self._view.history([key for key, _ in keyed])
         moved = self._find_moves([(key, file) for key, file in keyed if not _live(history.get(key, []))], history)
         known = [(key, file, history[key]) for key, file in keyed if key in history and key not in moved]

@@ -79,6 +79,9 @@ class _Swap:
         """False if another load came first."""
         view = self._pipeline.ledger.writable()
         files = self._listing()
+        if not dry_run and self._pipeline.add_aliases(view, map(self._pipeline.key, files)):
+            self.result.commits += 1
+            return False
         if unsettled := self._pipeline.selection.unsettled:
             self.result.notes.append(
                 f"The table was not replaced, because {unsettled:,} of its files are still arriving."

@@ -67,7 +67,9 @@ def tidy_waiting(pipeline: Pipeline, older_than: float = float("inf")) -> None:
         latest = manifest.latest(cursor.epoch, [file.key for file in page]) if cursor else {}
 
         def is_over(file: Waiting, seen: str) -> bool:
-            now = None if file.version and seen == file.version else pipeline.source.stat(file.key.removeprefix(store))
+            if file.version and seen == file.version:
+                return True
+            now = pipeline.source.stat(pipeline.hide(file.key).removeprefix(store))
             return now is None or now.version == seen
 
         manifest.drop_waiting([file.key for file in page if is_over(file, latest.get(file.key, ("",))[0])])
@@ -100,7 +102,7 @@ def _foresee(loader: Loader, view: View | None, files: list[FileInfo]) -> None:
         return
     for step in Planner(loader.pipeline, view, loader.policy, loader.again).plan(files):
         if isinstance(step, Task) and step.is_held:
-            loader.result.add_problem(step.key, State.HELD, HELD_REASON)
+            loader.result.add_problem(loader.pipeline.hide(step.key), State.HELD, HELD_REASON)
         elif isinstance(step, Task):
             loader.result.files_loaded += 1
         elif isinstance(step, Noted):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from loadonce.engine.discovery import covers, listing
+from loadonce.engine.discovery import add_listed_aliases, covers, listing
 from loadonce.engine.ledger.transactions import Proposal, transact
 from loadonce.engine.ledger.views import RESTORED, Ledger, View
 from loadonce.engine.loading import rounds
@@ -86,6 +86,7 @@ def verify(
     troubled = (record for record in records.values() if record.state in (State.HELD, State.FAILED))
     findings += [Finding(each.key, each.state, each.error or "`retry --on-change` settles it") for each in troubled]
     findings += _source_findings(pipeline, view, loaded) if pipeline else []
+    findings = [each._replace(file=pipeline.hide(each.file)) for each in findings] if pipeline else findings
     return VerifyResult(len(loaded), count.found.total(), findings, mended)
 
 
@@ -110,8 +111,7 @@ def _source_findings(pipeline: Pipeline, view: View, loaded: list[FileRecord]) -
     unlisted = set(known)
     planner = Planner(pipeline, view, "hold" if pipeline.config.mode == "append" else "supersede")
     for batch in rounds(listing(pipeline)):
-        for file, step in zip(batch, planner.plan(batch), strict=True):
-            key = pipeline.key(file)
+        for key, step in zip(pipeline.keys_in(view, batch), planner.plan(batch), strict=True):
             unlisted -= {key, *(record.key for record in (step.records if isinstance(step, Noted) else ()))}
             if isinstance(step, Task) and key in known:
                 yield Finding(key, "changed", "the source has other bytes than the table")
@@ -133,6 +133,7 @@ def _repair(pipeline: Pipeline, progress: Progress | None) -> RunResult:
     ledger.is_repairing = True
     try:
         begun = transact(ledger, lambda view: _begin_repair(ledger, view))
+        add_listed_aliases(pipeline)
         result = run_pipeline(pipeline, progress, again=_reloadable(pipeline, ledger.existing()))
         ended = transact(ledger, lambda view: _accept_losses(ledger, view, result))
     finally:

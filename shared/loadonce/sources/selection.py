@@ -3,11 +3,13 @@
 import hashlib
 import logging
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, cast
 
 from loadonce.config.inputs import InputOptions
 from loadonce.config.patterns import search
 from loadonce.errors import ConfigError
 from loadonce.model import FileInfo
+from loadonce.redaction import redact
 from loadonce.sources.base import Link, MissingSourceError, Source
 from loadonce.sources.ignored import hidden_part, is_ordinary, is_temporary, may_be_data, note_ending
 from loadonce.sources.names import folder_of
@@ -15,20 +17,28 @@ from loadonce.sources.scopes import Scope, find_scopes
 from loadonce.sources.settling import Settling
 from loadonce.sources.tables import DATA_ENDINGS, Tables
 
+if TYPE_CHECKING:
+    from loadonce.sources.aliases import AliasedSource
+
 _WARNINGS_MAX = 10
 _log = logging.getLogger(__name__)
 
 
 class Selection:
     prefixes: list[str]
-    """The fixed prefixes that are listed. None starts with another."""
+    """The fixed prefixes that are listed, with any secrets in them. None starts with another."""
+
+    aliased: "AliasedSource | None"
+    """If set, files come and go under their aliases, and are still chosen by their real paths."""
 
     unsettled: int
     """How many files the latest `files()` left for later, by `settle_seconds` or `completion_marker`."""
 
     def __init__(self, config: InputOptions, source: Source) -> None:
         self._config = config
-        self._source = source
+        self._source: Source = getattr(source, "real", source)
+        self.aliased = None if source is self._source else cast("AliasedSource", source)
+        source = self._source
         self._scopes = find_scopes(config, source.resolve)
         self._groups: dict[str, list[Scope]] = {}
         outer = None
@@ -56,6 +66,9 @@ class Selection:
 
     def files(self) -> Iterator[FileInfo]:
         """Each wanted file once, in no particular order."""
+        return map(self.aliased.hide_file, self._files()) if self.aliased else self._files()
+
+    def _files(self) -> Iterator[FileInfo]:
         self.unsettled = 0
         missing = []
         for prefix, scopes in self._groups.items():
@@ -69,11 +82,14 @@ class Selection:
 
     def wants_path(self, path: str) -> bool:
         """All that can be told without asking the source."""
-        return self._scope_of(path, self._scopes) is not None
+        return self._scope_of(self.aliased.reveal(path) if self.aliased else path, self._scopes) is not None
 
     def wants(self, file: FileInfo) -> bool:
+        if type(file) is Link and self._is_second_name(file):
+            return False
+        file = self._real(file)
         scope = self._scope_of(file.path, self._scopes)
-        if not scope or file.modified < self._since or (type(file) is Link and self._is_second_name(file)):
+        if not scope or file.modified < self._since:
             return False
         if Tables(self._source).holds(file.path, scope.prefix):
             return False
@@ -81,6 +97,7 @@ class Selection:
 
     def destination(self, file: FileInfo) -> str:
         """Where `after_load: move` puts a file: its place under `move_to`, with a name not yet taken."""
+        file = self._real(file)
         scope = self._scope_of(file.path, self._scopes)
         below = file.path[len(folder_of(scope.prefix if scope else file.path)) :]
         destination = f"{self._moved}{below}"
@@ -90,6 +107,9 @@ class Selection:
         stem, dot, extensions = destination[len(folder) :].partition(".")
         tag = hashlib.sha256(file.version.encode()).hexdigest()[:8]
         return f"{folder}{stem}-{tag}{dot}{extensions}"
+
+    def _real(self, file: FileInfo) -> FileInfo:
+        return file._replace(path=self.aliased.real_path(file.path)) if self.aliased else file
 
     def _files_under(self, prefix: str, scopes: list[Scope]) -> Iterator[FileInfo]:
         def enter(folder: str) -> bool:
@@ -201,6 +221,6 @@ class Selection:
         if reason not in self._warned and len(self._warned) < _WARNINGS_MAX:
             self._warned.add(reason)
             _log.warning(
-                "%s%s was left out, because %s. To load it, name it in the source's path.",
-                *(self._source.address, path, reason),
+                "%s was left out, because %s. To load it, name it in the source's path.",
+                *(redact(self._source.address + path), redact(reason)),
             )

@@ -98,7 +98,7 @@ def _is_for(pipeline: Pipeline, event: BlobEvent) -> bool:
     source = pipeline.config.source
     if source.type != "azure_blob_storage" or source.container != event.container:
         return False
-    if event.account and not source.source_id and not pipeline.source.store.startswith(f"azure://{event.account}/"):
+    if event.account and not source.source_id and not pipeline.source.address.startswith(f"azure://{event.account}/"):
         return False
     if pipeline.is_own(pipeline.source.store + event.path):
         return False

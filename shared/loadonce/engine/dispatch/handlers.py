@@ -134,7 +134,7 @@ class Handlers:
         if pipeline.config.swaps_table or any(event.path.endswith("/") for event in events):
             work.send(Job(name, SWEEP).encode())
         if not pipeline.config.swaps_table:
-            files = [FileInfo(event.path, event.size, "", 0) for event in events if not event.path.endswith("/")]
+            files = [FileInfo(pipeline.hide(e.path), e.size, "", 0) for e in events if not e.path.endswith("/")]
             enqueue(name, pipeline, work, files)
 
     def _take_more(

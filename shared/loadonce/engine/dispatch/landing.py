@@ -70,7 +70,7 @@ class Landing:
         # Other kinds of source cannot hold the landing place, and some would have to connect to say so.
         if outline.source.type == source_options(self._place)["type"]:
             with Pipeline(definition.config()) as pipeline:
-                self._prefixes += [pipeline.source.store + prefix for prefix in pipeline.selection.prefixes]
+                self._prefixes += pipeline.places
         if outline.out.type in ("delta", "td", "file"):
             with Pipeline(definition.table_config()) as pipeline:
                 self._tables.append(pipeline.ledger.target.location.rstrip("/") + "/")

@@ -43,7 +43,7 @@ def report_strays(definitions: list[Definition]) -> None:
 
 def _places(definition: Definition, root: str) -> tuple[str, ...]:
     with Pipeline(definition.config()) as pipeline:
-        places = [pipeline.source.store + prefix for prefix in pipeline.selection.prefixes]
+        places = pipeline.places
     if definition.is_dated:
         # Its other dates lie beside today's.
         return tuple(root + each.removeprefix(root).partition("/")[0].rstrip("0123456789-") for each in places)

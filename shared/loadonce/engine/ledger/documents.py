@@ -17,12 +17,13 @@ from typing import Any
 import pyarrow as pa
 
 from loadonce.errors import FormatVersionError, LoadonceError
-from loadonce.model import DataFile, FileRecord
+from loadonce.model import ALIASES, DataFile, FileRecord
 from loadonce.parallel import chunked
 from loadonce.storage.schemas import decode_schema, encode_schema
 from loadonce.storage.vault import PRIVATE
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Written only for a table with aliases, whose files a reader of version 1 would load again under their plain names."""
 RECEIPTS = f"{PRIVATE}/receipts"
 STAGED = f"{PRIVATE}/staged"
 ATTACHMENTS = f"{PRIVATE}/attachments"
@@ -127,9 +128,9 @@ def document_name(folder: str, identity: int) -> str:
 
 
 def encode_document(header: dict[str, Any], records: Iterable[FileRecord]) -> bytes:
-    buffer = io.BytesIO()
+    buffer, version = io.BytesIO(), 2 if ALIASES in header.get("carried", ()) else 1
     with gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=1, mtime=0) as stream:
-        for line in itertools.chain([{"format": FORMAT_VERSION, **header}], chunked(records, _RECORDS_A_LINE)):
+        for line in itertools.chain([{"format": version, **header}], chunked(records, _RECORDS_A_LINE)):
             stream.write(json.dumps(line, separators=(",", ":")).encode() + b"\n")
     return buffer.getvalue()
 

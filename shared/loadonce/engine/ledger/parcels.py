@@ -10,6 +10,7 @@ from loadonce.columns import settle, unify
 from loadonce.engine.ledger.documents import STAGED, Parcel, Receipt, document_name
 from loadonce.engine.ledger.transactions import Proposal, transact
 from loadonce.engine.ledger.views import Ledger, View
+from loadonce.model import ALIASES
 from loadonce.storage.schemas import decode_schema, encode_schema
 from loadonce.targets.base import Change
 from loadonce.targets.writer import RefusedError
@@ -29,7 +30,7 @@ class Fate(Enum):
     OPEN = auto()
     COMMITTED = auto()
     STALE = auto()
-    """A receipt changed one of its files after it was staged."""
+    """A receipt changed one of its files, or how files are named, after it was staged."""
     CONDEMNED = auto()
     FOREIGN = auto()
     """Staged for a table that was since deleted or put back from a copy."""
@@ -160,6 +161,8 @@ class _Committer:
             if parcel.id in receipt.condemned:
                 return Fate.CONDEMNED
             if fate is Fate.OPEN and not receipt.keys.isdisjoint(record.key for record in parcel.records):
+                fate = Fate.STALE
+            if receipt.action == ALIASES:
                 fate = Fate.STALE
             follows_from = receipt.previous
         return fate if follows_from == parcel.base_id else Fate.FOREIGN

@@ -1,7 +1,7 @@
 """Opens a snapshot of a table with a manifest that has caught up with it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -17,7 +17,7 @@ from loadonce.engine.ledger.documents import (
 )
 from loadonce.errors import CommitConflictError, LoadonceError
 from loadonce.manifest.base import Cursor, Manifest
-from loadonce.model import FileRecord
+from loadonce.model import ALIASES, FileRecord
 from loadonce.parallel import chunked
 from loadonce.targets.base import Snapshot, Target
 
@@ -58,11 +58,23 @@ class View:
         )
 
     @property
+    def aliases(self) -> list[str]:
+        return list(self.receipt.carried.get(ALIASES, ()))
+
+    @property
     def is_restored(self) -> bool:
         receipt = self.receipt
         return bool(
             receipt.carried.get(RESTORED) or (receipt.id and self.snapshot.restored_after(receipt.table_version))
         )
+
+    def hide(self, key: str) -> str:
+        """With the table's aliases in place of what they stand for."""
+        if not self.aliases:
+            return key
+        from loadonce.sources.aliases import hide
+
+        return hide(key, self.aliases)
 
     def history(self, keys: Collection[str]) -> dict[str, list[FileRecord]]:
         by_key = defaultdict(list)
@@ -88,6 +100,7 @@ class Ledger:
         self.target = target
         self.manifest = manifest
         self.is_repairing = False
+        self.on_view: Callable[[View], None] = lambda view: None
         self.receipt = lru_cache(_CACHED_RECEIPTS)(self._read_receipt)
 
     def find(self) -> View | None:
@@ -100,7 +113,8 @@ class Ledger:
                 return None
             head = self.receipt(snapshot.receipt_id)
             if cursor and cursor.table_id == snapshot.table_id and self._catch_up(cursor, head):
-                return View(snapshot, head, self.manifest, cursor.epoch)
+                self.on_view(view := View(snapshot, head, self.manifest, cursor.epoch))
+                return view
             self.manifest.reset(cursor, snapshot.table_id)
         raise LoadonceError(f"The table {self.target.location} or its manifest keeps being replaced.")
 

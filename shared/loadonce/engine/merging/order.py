@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from loadonce.engine.merging.rows import OP, SNAPSHOT, TIME, TRUNCATE
 from loadonce.engine.naming import natural
 from loadonce.model import SOURCE_FILE, SOURCE_ROW
+from loadonce.redaction import reveal_aliases
 
 _RUN_LENGTH = 40
 _FRACTION_DIGITS = 9
@@ -58,7 +59,7 @@ class Order:
         truncates = sorted_changes.filter(pc.equal(sorted_changes[OP], TRUNCATE))
         candidates = [self.position(truncates, len(truncates) - 1)._replace(snapshot=None)] if len(truncates) else []
         for name in pc.unique(sorted_changes[SNAPSHOT].combine_chunks().drop_null()).to_pylist():
-            if not floor or name != floor.snapshot:
+            if not floor or floor.snapshot is None or reveal_aliases(name) != reveal_aliases(floor.snapshot):
                 rows = sorted_changes.filter(_is_of(sorted_changes, name))
                 first = self.position(rows, pc.index(rows[TIME], pc.min(rows[TIME])).as_py())
                 candidates.append(first._replace(value=self.position(rows, len(rows) - 1).value, row=0))
@@ -105,7 +106,10 @@ class Order:
 
 
 def _is_of(changes: pa.Table, snapshot: str | None) -> pa.ChunkedArray:
-    return pc.is_in(changes[SNAPSHOT], pa.array([] if snapshot is None else [snapshot], pa.string()))
+    """A snapshot that began before the table had aliases goes on under them."""
+    names = pc.unique(changes[SNAPSHOT].combine_chunks().drop_null()).to_pylist()
+    same = [name for name in names if snapshot is not None and reveal_aliases(name) == reveal_aliases(snapshot)]
+    return pc.is_in(changes[SNAPSHOT], pa.array(same, pa.string()))
 
 
 def _comparable(values: Any) -> Any:

@@ -14,6 +14,7 @@ from loadonce.config.patterns import search
 from loadonce.engine.naming import without_part_number
 from loadonce.engine.planning import Task
 from loadonce.jsontext import text_at
+from loadonce.redaction import reveal_aliases, with_aliases_of
 
 PRIVATE = "_loadonce_"
 OP, TIME, SNAPSHOT, PRESENT, OLD = (PRIVATE + name for name in ("op", "time", "snapshot", "present", "old_"))
@@ -38,10 +39,12 @@ def snapshot_of(out: OutputOptions, root: str, key: str) -> str | None:
 
     The pattern never sees `root`, the part of the key above the source's folder.
     """
-    match = search(out.snapshot_pattern, key.removeprefix(root)) if out.snapshot_pattern else None
+    match = search(out.snapshot_pattern, reveal_aliases(key).removeprefix(root)) if out.snapshot_pattern else None
     if match is None:
         return None
-    return match["snapshot"] or "" if "snapshot" in match.groupdict() else without_part_number(key)
+    if "snapshot" in match.groupdict():
+        return with_aliases_of(key, match["snapshot"] or "")
+    return without_part_number(key)
 
 
 @dataclass(frozen=True)

@@ -124,7 +124,7 @@ def load(attempt: Attempt, definition: Definition) -> RunResult:
                 raise
             return RunResult(notes=[str(error)])
         if run.is_by_schedule and not result.files_loaded:
-            places = ", ".join(pipeline.source.store + prefix for prefix in pipeline.selection.prefixes[:3])
+            places = ", ".join(map(pipeline.hide, pipeline.places[:3]))
             result.notes.append(f"No new file was found at {places}.")
         if attempt.choice and (result.files_failed or result.files_held):
             result.notes.append(f"To reach this date's files, give `retry` --at {run.scheduled.isoformat()}")
@@ -151,7 +151,7 @@ def _catch_up(definition: Definition) -> None:
 class _OneFile(Selection):
     def __init__(self, pipeline: Pipeline, key: str) -> None:
         super().__init__(pipeline.config.source, pipeline.source)
-        self._path = key.removeprefix(pipeline.source.store)
+        self._path = pipeline.hide(key).removeprefix(pipeline.source.store)
 
     def files(self) -> Iterator[FileInfo]:
         return (file for file in super().files() if file.path == self._path)
