@@ -203,5 +203,9 @@ def test_records_with_no_keys_are_rows():
     assert load({"a.jsonl": "{}\n{}\n", "b.json": '[{"a":1},{}]'}).column("a") == [None, None, 1, None]
 
 
+def test_an_array_under_a_comment_is_not_read_as_delimited_text():
+    assert load({"a.json": '// exported\n[{"a": 1, "b": 2}, {"a": 3, "b": 4}]'}).column("b")[-1] == 4
+
+
 def test_an_error_message_saved_as_json_is_not_an_empty_table():
     assert "not valid JSON" in load({"a.json": "Internal Server Error\n"}).failed["a.json"]

@@ -37,7 +37,7 @@ def detect(path: str, head: bytes) -> Kind | None:
         return "json" if re.search(_JSON_NAME, path) or _is_json(text) else None
     # A damaged first line, an error message or an empty file does not turn JSON into CSV.
     named_json = "json" in path[-16:].lower() and re.search(_JSON_NAME, path)
-    return "json" if named_json and (not re.search(rb"[,;\t|]", head) or re.search(rb'\n\s*\{\s*"', head)) else None
+    return "json" if named_json and (not re.search(rb"[,;\t|]", head) or re.search(rb'\n[\s\[]*\{\s*"', head)) else None
 
 
 def _is_json(text: str) -> bool:
