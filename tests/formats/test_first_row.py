@@ -37,6 +37,8 @@ def test_an_ordinary_header_needs_no_settings(header, caplog):
         "都道府県,名物\n青森県,りんご\n",
         "Name,Description\nID,The key\nCity,Where they live\nAge,In years\n",
         "Wizard,Haunt\n" + "".join(f"{first} Lee,{first}ton\n" for first in "Al Bo Cy Di Ed Flo Gus Hal".split()),
+        "Team,Mascot\n" + "".join(f"{first}ton,{first}\n" for first in "Al Bo Cy Di Ed Flo Gus Hal".split()),
+        "Cities\nOslo\nRome\n",
         "name,missing\nAnn,1\n",
         "Name,City\n",
     ],

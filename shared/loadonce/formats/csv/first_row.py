@@ -60,7 +60,11 @@ def _heads_text(row: Row, others: Sequence[Row]) -> bool | None:
         return True
     if any(_shares_pattern(*column) for column in columns):
         return False
-    return any(_breaks_habit(*column) for column in columns) or None
+    for cell, values in columns:
+        is_only_name = cell.isalpha() and vocabulary.may_be_name(cell) and not any(map(vocabulary.may_be_name, values))
+        if len(set(values)) >= _ROWS_FOR_A_HABIT and (is_only_name or _breaks_habit(cell, values)):
+            return True
+    return None
 
 
 def _columns(row: Row, others: Sequence[Row]) -> list[tuple[str, list[str]]]:
@@ -94,10 +98,10 @@ def _shares_pattern(cell: str, values: Sequence[str]) -> bool:
 
 
 def _breaks_habit(cell: str, values: Sequence[str]) -> bool:
-    """Whether the cell is plain words over many codes, or one word over many phrases."""
+    """Whether the cell is plain words over codes, or one word over phrases."""
     own = set(_pattern(cell))
     shared = set("0 ./-:@").intersection(*map(_pattern, values))
-    return len(set(values)) >= _ROWS_FOR_A_HABIT and own <= set("aA_ ") and bool(shared - own)
+    return own <= set("aA_ ") and bool(shared - own)
 
 
 def _stands_out(cell: str, values: Sequence[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadonce.formats.csv import sums
@@ -12,6 +13,7 @@ _log = logging.getLogger(__name__)
 _LABEL = r"(?i)^\s*(?:(?:sub[- ]?|grand )?totals?\b.*|.* (?:sub-?)?totals?:?|.*計[】)）]?)\s*$"
 _SURE_ENDINGS = ("小計", "中計", "合計", "総計")
 _LABEL_COLUMNS = 4
+_LABELS_SAMPLED = 50
 _GROUP_CELLS_MAX = 1_000_000
 _WRONG_SUM = (
     "It looks like a subtotal, but is not the sum of the rows above it. To load it, set `skip_closing_notes: false`."
@@ -26,8 +28,10 @@ def skip(tally: Tally, piece: int) -> None:
     for place, column in enumerate(table.columns[:_LABEL_COLUMNS] if len(table) else ()):
         for position in pc.indices_nonzero(pc.match_substring_regex(column, _LABEL)).to_pylist():
             places.setdefault(position, place)
-    if len(places) < 2 and not file.unsummed:
-        return
+    if not file.unsummed:
+        opening = sorted(places)[:_LABELS_SAMPLED]
+        if sum(_is_label(_row(table, position), places[position]) for position in opening) < 2:
+            return
     levels = file.unsummed or [[]]
     fates: dict[int, str | None] = {}
     has_group = False
@@ -59,6 +63,10 @@ def skip(tally: Tally, piece: int) -> None:
         )
     file.unsummed, file.found["skip_closing_notes"] = levels, True
     tally.fates |= fates
+
+
+def _row(table: pa.Table, position: int) -> list[str]:
+    return [column[position].as_py() or "" for column in table.columns]
 
 
 def _is_label(row: list[str], place: int) -> bool:

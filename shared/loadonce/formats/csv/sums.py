@@ -19,7 +19,7 @@ def adds_up(row: Row, columns: Sequence[Sequence[str | None]], is_whole: bool = 
     totals = [(cell, column) for cell, column in zip(row, columns, strict=False) if cells.kind(cell) in _FIGURES]
     for (cell, column), point in product(totals, ".,"):
         try:
-            total, *values = (_number(text, point) for text in (cell, *column) if _is_value(text))
+            total, *values = (_number(str(text), point) for text in (cell, *column) if _is_value(text))
         except InvalidOperation:
             continue
         if not is_whole:

@@ -15,8 +15,9 @@ _ENDINGS = frozenset(
 # These do so alone or after another known word. `Kansas City` is a value.
 _ALONE = frozenset(
     """
-    no text day time year month user customer product item shop store company city region price total sum score state
-    col column field attribute property parameter setting variable word term question subject message language color
+    source no text day time year month user customer product item shop store company city region price total sum
+    score state col column field attribute property parameter setting variable
+    word term question subject message language color
     colour department location prefecture province zip postcode telephone tel keyword currency brand age sex
     vorname nachname ort stadt strasse plz bezeichnung beschreibung kategorie kunde artikel firma datum farbe wert
     nom prenom ville pays adresse libelle categorie produit societe couleur valeur
@@ -32,22 +33,34 @@ _ALONE = frozenset(
 # These name columns and are values too, so it takes most of a row of them.
 _EITHER = frozenset(
     """
-    account action activity actor agent airline airport album alias animal answer app application area artist assignee
-    author bank billing birth birthplace book branch breed building business buyer campaign capital carrier channel
-    child class client club command condition contact content continent county course created creator definition
-    destination detail device director district division doctor document domain driver drink employee employer end
-    english entity environment error event example family feature file first flavor flavour folder food format french
-    from fruit full function game genre german given grade group home host industry ingredient input issue japanese job
-    last lead level line link login major make maker manager manufacturer market material meaning member method middle
-    model module movie nation nationality object occupation office operator option order organisation
-    organization origin output owner package page parent part partner password patient payment permission person pet
-    phase place plan plant platform player position priority profession project provider publisher rank rating reason
-    recipient reference relation rep reporter resource response result review role room route rule sale school season
-    section sector segment seller sender sentence sentiment series server service severity shape shift shipping site
-    size skill song source speaker species sport staff stage start station step street student style summary supplier
-    symbol system table target task teacher team territory ticker tier to topic town translation unit vendor venue
-    version warehouse website what when where who work zone
-    担当 担当者 拠点 支店 顧客 会社 取引先 出身 出身地 職業 色 産地 場所 意味 英語 日本語 質問 回答 著者 作者 件名
+    abbreviation abteilung account acronym action activity actor after agent airline airport album alias animal answer
+    app applicant application approver area artist asset assignee assignment attendee audience author bank before beruf
+    billing birth birthplace book borough borrower branch breed building business buyer campaign candidate capital cargo
+    carrier cause channel chapter character child chinese class client club coach collection command composer condition
+    contact content continent contractor county course created creator cuisine database dataset definition degree
+    delivery departamento departement destination detail device diagnosis director discipline dish distributor district
+    division doctor document domain drink driver dst effect employee employer end english entity environment episode
+    equipe equipment equipo error event example expansion explanation facility faculty family feature file film first
+    flavor flavour floor folder food format fournisseur framework french from fruit full function game genre german
+    given goal grade group gruppe guest hauptstadt hersteller hobby holder home hospital host hotel image importer
+    indication industry ingredient input inspector institution instructor instrument interest issue italian japanese job
+    korean land last lead league lesson level library license lieferant line link list locale login major make maker
+    manager manufacturer marca marke market marque material meal meaning medium member mentor method metier metric
+    middle mitarbeiter model module motto movie nation nationality neighborhood network notice object occupation office
+    operator option order organisation organization organizer origin outcome outlet output owner package parent
+    part participant partner party password patient payment permission person pet phase phrase place plan planet plant
+    platform player policy port portuguese position presenter priority process producer profession program project
+    prompt proveedor provider publisher purpose quote rank rating reason recipe recipient reference relation rep
+    replacement reporter repository requester requirement resource response responsible result review reviewer risk role
+    room route rule sale school scope season section sector segment seller sender sentence sentiment series server
+    service severity shape shift shipping site size skill slug song spanish speaker species sponsor sport src
+    staff stage standort start station step stream street student studio style subcategory subsidiary suburb summary
+    supervisor supplier symbol synonym system table task teacher team technology tenant territory theme ticker
+    tier to tool topic town track trainer translation treatment tutor unit university usage vehicle vendor venue version
+    visitor warehouse website what when where who winner work workspace writer zone
+    エリア グループ ジャンル チーム ブランド メーカー 上司 仕入先 件名 会社 作者 倉庫 出版社 出身 出身地
+    取引先 回答 場所 学校 学部 定義 宛先 従業員 得意先 意味 担当 担当者 拠点 支店 日本語 本文 業種 理由
+    産地 用語 略称 社員 科目 職業 職種 色 英語 著者 質問 路線 送信者 部課 部門 顧客 駅
     """.split()
 )
 _KNOWN = _ENDINGS | _ALONE | _EITHER
@@ -77,4 +90,9 @@ def _words(cell: str) -> list[str]:
     """In lower case and the singular, without accents or a unit in brackets."""
     text = unicodedata.normalize("NFKD", _WORD_START.sub(" ", cell[:80])).partition("(")[0].casefold()
     text = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", text))
-    return [word if word in _KNOWN else word.removesuffix("s") for word in _WORD.findall(text)] or [""]
+    return [_singular(word) for word in _WORD.findall(text)] or [""]
+
+
+def _singular(word: str) -> str:
+    forms = word, word.removesuffix("s"), word.removesuffix("es"), word.removesuffix("ies") + "y"
+    return next((form for form in forms if form in _KNOWN), word)
