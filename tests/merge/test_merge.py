@@ -270,3 +270,17 @@ def test_a_column_that_is_spelled_like_the_op_column_is_kept():
     deliver("a.csv", "id,op_code,opcode\n1,I,x\n")
     merge(op_column="op_code")
     assert rows(TABLE) == [{"id": 1, "opcode": "x"}]
+
+
+def test_a_rewritten_file_keeps_its_repeated_texts_small_and_right():
+    def line(number):
+        return f"{number},a text that repeats in {number // 5000} runs\n"
+
+    deliver("1.csv", "id,v\n" + "".join(map(line, range(120_000))))
+    merge()
+    size = sum(Path(uri).stat().st_size for uri in DeltaTable(TABLE).file_uris())
+    deliver("2.csv", "id,v\n7,new\n")
+    merge()
+    assert sum(Path(uri).stat().st_size for uri in DeltaTable(TABLE).file_uris()) < size * 1.5 + 5000
+    found = loadonce.query(TABLE, "select id from t where v = 'a text that repeats in 23 runs'")
+    assert sorted(found["id"].to_pylist()) == list(range(115_000, 120_000))

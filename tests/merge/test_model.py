@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import loadonce
+from loadonce.engine.merging import slices
 from tests.support.product import folder_config, ids, rows, write, write_ids
 
 TABLE = "lake/events"
@@ -92,7 +93,9 @@ def replay(files):
 
 @pytest.mark.parametrize("seed", range(15))
 @pytest.mark.parametrize("order_by", ["seq", None])
-def test_change_files_in_any_order(order_by, seed):
+def test_change_files_in_any_order(order_by, seed, monkeypatch):
+    if seed % 3 == 0:
+        monkeypatch.setattr(slices, "SLICE_ROWS", 2)
     chance, files = random.Random(seed), {}
     for number in range(10):
         changes = [random_change(chance, number * 10 + row) for row in range(chance.randint(1, 6))]

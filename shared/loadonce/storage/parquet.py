@@ -64,7 +64,8 @@ class ParquetFiles:
     def _flush(self) -> None:
         if not self._buffer:
             return
-        table = pa.concat_tables(self._buffer, promote_options="default")
+        # At a second dictionary in a row group, Parquet would go on in plain values.
+        table = pa.concat_tables(self._buffer, promote_options="default").unify_dictionaries()
         self._buffer, self._buffered_bytes = [], 0
         table = table.drop_columns([field.name for field in table.schema if pa.types.is_null(field.type)])
         floats = (field.name for field in table.schema if pa.types.is_floating(field.type))
@@ -156,13 +157,16 @@ def aligned(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def read_parquet(
-    vault: Vault, name: str, columns: list[str] | None = None, *, as_dictionary: Collection[str] = ()
+    vault: Vault, name: str, columns: list[str] | None = None, *, as_dictionary: Collection[str] | None = ()
 ) -> Iterator[pa.Table]:
-    """A file's rows, a piece at a time. Columns that it lacks are left out."""
+    """A file's rows, a piece at a time. Columns that it lacks are left out.
+
+    None for `as_dictionary` takes the text columns that have few values, which is quickest for copying rows.
+    """
     with vault.open(name) as stream:
         footer = pq.read_metadata(stream)
         stored = footer.schema.to_arrow_schema().names
-        labels = [column for column in as_dictionary if column in stored]
+        labels = [each for each in (_few_valued(footer) if as_dictionary is None else as_dictionary) if each in stored]
         file = pq.ParquetFile(
             stream, metadata=footer, read_dictionary=labels, pre_buffer=False, coerce_int96_timestamp_unit="us"
         )
@@ -170,6 +174,17 @@ def read_parquet(
         for batch in file.iter_batches(_READ_ROWS, columns=wanted, use_threads=False):
             plain = pa.schema(map(_without_views, batch.schema))
             yield pa.Table.from_batches([batch if plain == batch.schema else batch.cast(plain)])
+
+
+def _few_valued(footer: pq.FileMetaData) -> set[str]:
+    """A plain text takes over 4 bytes, so those that take less are in a dictionary."""
+    groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
+    return {
+        column.path
+        for place, column in enumerate(map(footer.schema.column, range(footer.num_columns)))
+        if column.logical_type.type == "STRING"
+        and sum(group.column(place).total_uncompressed_size for group in groups) < 2 * footer.num_rows
+    }
 
 
 def _without_views(field: pa.Field) -> pa.Field:

@@ -46,6 +46,8 @@ def commit_staged(ledger: Ledger, own: Parcel | None = None) -> Outcome:
     """Publish a parcel to append, so that whoever commits next takes it along, then see it through."""
     if own:
         ledger.target.vault.put(document_name(STAGED, own.id), own.encode())
+    elif not any(ledger.target.vault.list(STAGED)):
+        return Outcome(is_committed=False, commits=0)
     return _Committer(ledger, own, None).run()
 
 

@@ -1,8 +1,9 @@
 """Proposes the commit that brings a merged table in line with its change log."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
+from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,14 +16,16 @@ from loadonce.engine.ledger.parcels import Outcome as Committed
 from loadonce.engine.ledger.parcels import commit_alone
 from loadonce.engine.ledger.transactions import Proposal
 from loadonce.engine.ledger.views import MERGE, Ledger, View
-from loadonce.engine.merging.history import PLACE, History, LogFile, MergeState, is_in_files
-from loadonce.engine.merging.order import Order
+from loadonce.engine.merging.history import PLACE, History, LogFile, Mask, MergeState, Places, is_in_files
+from loadonce.engine.merging.order import Order, Position
 from loadonce.engine.merging.outcome import Outcome
 from loadonce.engine.merging.rows import OP, SNAPSHOT, TRUNCATE, snapshot_of
+from loadonce.engine.merging.slices import SLICE_ROWS, slices
 from loadonce.engine.pipeline import Pipeline
 from loadonce.engine.staging.partitions import PartitionedFiles, gather, spilled_partitions
 from loadonce.errors import ConfigError, LoadonceError
 from loadonce.model import SOURCE_FILE, SOURCE_VERSION, State
+from loadonce.parallel import ahead, core_count
 from loadonce.storage.parquet import MERGED_FILE_BYTES, ParquetFiles
 from loadonce.storage.vault import CHANGES
 from loadonce.targets.base import Change
@@ -30,7 +33,7 @@ from loadonce.targets.lineage import among, count_by_lineage
 from loadonce.targets.writer import RefusedError
 
 FOLDED_ROWS_MAX = 50_000_000
-"""A fold keeps the key and place of each of its changes in memory."""
+"""A fold keeps a slice of its changes in memory, and the commit all their keys."""
 
 
 def commit_changes(pipeline: Pipeline, keys: list[str], parcel: Parcel, notes: list[str]) -> Committed:
@@ -51,14 +54,16 @@ def commit_changes(pipeline: Pipeline, keys: list[str], parcel: Parcel, notes: l
         # Only truncates get this far without a key, and such a table has no rows yet.
         lacking = [pa.field(key, pa.string()) for key in keys if not find_column(change.schema.names, key)]
         schema = pa.schema([*change.schema, *lacking])
-        merger = _Merger(ledger, view, _checked_state(out, keys, view, schema), replace(change, schema=schema))
-        merged = merger.propose(proposal, [LogFile(*file[:3]) for file in parcel.files], drops)
+        new = [LogFile(*file[:3]) for file in parcel.files]
+        merger = _Merger(ledger, view, _checked_state(out, keys, view, schema), replace(change, schema=schema), new)
+        merged = merger.propose(proposal, drops)
         passed_over = merger.passed_over
         has_snapshot = any(snapshot_of(out, root, each.key) is not None for each in parcel.records if each.rows)
         return replace(merged, change=merged.change and replace(merged.change, is_snapshot=has_snapshot))
 
-    # Staging's threads have ended, and the fold cannot reuse what they left.
-    pa.default_memory_pool().release_unused()
+    # Staging's threads have ended, and the fold cannot reuse what they left. It pays only before a large one.
+    if sum(file.rows for file in parcel.files) > SLICE_ROWS:
+        pa.default_memory_pool().release_unused()
     committed = commit_alone(ledger, parcel, finish)
     if committed.is_committed and passed_over:
         notes.append(f"{passed_over:,} rows come before a later snapshot or truncate, so they change nothing.")
@@ -76,77 +81,59 @@ def withdraw(ledger: Ledger, view: View, state: MergeState, proposal: Proposal) 
             "the change cannot be undone. Send a correcting change or a snapshot."
         )
     drops = proposal.change.drops if proposal.change else ()
-    return _Merger(ledger, view, state, Change(view.schema, view.snapshot.partition_by)).propose(proposal, [], drops)
+    return _Merger(ledger, view, state, Change(view.schema, view.snapshot.partition_by)).propose(proposal, drops)
 
 
 def rebuild(ledger: Ledger, view: View, state: MergeState, strays: Collection[tuple[str, str]]) -> Proposal:
     """Writes every key's row again from the log."""
     change = Change(view.schema, view.snapshot.partition_by)
-    proposal = _Merger(ledger, view, state, change).propose(Proposal("repair"), [], (), everything=True)
+    proposal = _Merger(ledger, view, state, change).propose(Proposal("repair"), (), everything=True)
     return replace(proposal, change=proposal.change and replace(proposal.change, drops=strays))
 
 
 def expected_rows(ledger: Ledger, view: View, state: MergeState) -> Counter[tuple[str, str]]:
     """How many of the table's rows should carry each file's lineage."""
     history, schema = History(ledger.target.vault, state.log, view.schema, state), view.schema
-    outline = _order(schema, state).sort(history.outline(range(len(state.log))))
-    last = Outcome(history, outline, schema, pa.repeat(True, len(outline))).last_changes()
-    return count_by_lineage(outline.filter(pc.is_in(outline[PLACE], last)).select([SOURCE_FILE, SOURCE_VERSION]))
+    numbers, counts = range(len(state.log)), Counter[tuple[str, str]]()
+    for part in slices(history, numbers):
+        outline = _order(schema, state).sort(history.outline(numbers, part))
+        last = Outcome(history, outline, schema, pa.repeat(True, len(outline))).last_changes()
+        counts += count_by_lineage(outline.filter(pc.is_in(outline[PLACE], last)).select([SOURCE_FILE, SOURCE_VERSION]))
+    return counts
 
 
 class _Merger:
-    def __init__(self, ledger: Ledger, view: View, state: MergeState, change: Change) -> None:
+    def __init__(
+        self, ledger: Ledger, view: View, state: MergeState, change: Change, new: Sequence[LogFile] = ()
+    ) -> None:
+        _check_size(new)
         self.passed_over = 0
         self._vault = ledger.target.vault
-        self._view = view
+        self._snapshot = view.snapshot
         self._state = state
         self._change = change
         self._order = _order(change.schema, state)
         self._id = clock.fresh_id()
         self._next_name = Namer(view.receipt.sequence, self._id)
+        self._history = History(self._vault, [*state.log, *new], change.schema, state)
+        self._old, self._new = range(len(state.log)), range(len(state.log), len(self._history.files))
+        self._obsolete = Places(self._history.files)
+        self._lasts: list[pa.Table] = []
 
-    def propose(
-        self,
-        proposal: Proposal,
-        new: Sequence[LogFile],
-        drops: Collection[tuple[str, str]],
-        *,
-        everything: bool = False,
-    ) -> Proposal:
-        state, order, schema = self._state, self._order, self._change.schema
-        files, old_numbers = [*state.log, *new], range(len(state.log))
-        _check_size(new)
-        history = History(self._vault, files, schema, state)
-        arrived = order.sort(history.outline(range(len(state.log), len(files))))
-        is_snapshot = arrived[SNAPSHOT].null_count < len(arrived)
-        floor = order.floor(arrived, state.floor)
+    def propose(self, proposal: Proposal, drops: Collection[tuple[str, str]], *, everything: bool = False) -> Proposal:
+        state, order, history = self._state, self._order, self._history
+        parts = slices(history, self._old if everything else self._new)
+        arrived = lru_cache(1)(lambda part: order.sort(history.outline(self._new, part)))
+        floor = order.floor(self._sorted([order.landmarks(arrived(part)) for part in parts]), state.floor)
         truncates = floor != state.floor
-        is_above = order.above(arrived, floor)
-        self.passed_over = pc.sum(pc.and_not(pc.not_equal(arrived[OP], TRUNCATE), is_above)).as_py() or 0
-        outline = arrived.filter(is_above) if is_above.false_count else arrived
-        obsolete = [arrived[PLACE].filter(pc.invert(is_above))]
-        is_in_order = not is_snapshot and (
-            not len(outline) or order.is_after(order.position(outline, 0), state.highest)
-        )
-        if state.log and (truncates or everything or drops or not is_in_order):
-            touched = None if truncates or everything else self._touched(history, outline, drops)
-            earlier = []
-            for number in old_numbers:
-                rows = history.outline([number], touched)
-                is_above = order.above(rows, floor)
-                earlier.append(rows.filter(is_above))
-                obsolete.append(rows[PLACE].filter(pc.invert(is_above)))
-            outline = order.sort(pa.concat_tables([*earlier, outline]).unify_dictionaries().combine_chunks())
-        applied = pc.invert(is_in_files(outline, len(state.log)))
-        is_withdrawn = pc.and_(applied, among(drops)(outline)).combine_chunks()
-        obsolete.append(outline[PLACE].filter(is_withdrawn))
-        outcome = Outcome(history, outline, schema, pc.invert(is_withdrawn))
-        change = self._write(outcome, applied, truncates)
-        gone = pa.chunked_array([chunk for each in obsolete for chunk in each.chunks], pa.int64()).combine_chunks()
-        last = order.position(outline, len(outline) - 1) if len(outline) else None
+        dropped = None if truncates or everything else history.dropped_keys(self._old, drops)
+        outlines = (self._outline(arrived(part), part, floor, dropped) for part in parts)
+        change = self._write(outlines, drops, truncates)
+        lasts = self._sorted(self._lasts)
+        last = order.position(lasts, len(lasts) - 1) if len(lasts) else None
         state = replace(
             state,
-            log=history.without(gone, lambda: self._next_name(CHANGES)),
+            log=history.without(self._obsolete, lambda: self._next_name(CHANGES)),
             has_other_rows=state.has_other_rows and not truncates,
             floor=floor,
             highest=last if truncates or (last and order.is_after(last, state.highest)) else state.highest,
@@ -158,32 +145,66 @@ class _Merger:
             carried={**proposal.carried, MERGE: asdict(state)},
         )
 
-    def _touched(self, history: History, arrived: pa.Table, drops: Collection[tuple[str, str]]) -> pa.Table:
-        numbers = range(len(self._state.log))
-        keys = pa.concat_tables([history.keys_in(arrived), *history.dropped_keys(numbers, drops)])
-        return history.connected(numbers, keys)
+    def _sorted(self, outlines: list[pa.Table]) -> pa.Table:
+        return self._order.sort(pa.concat_tables(outlines).unify_dictionaries().combine_chunks())
 
-    def _write(self, outcome: Outcome, applied: pa.Array, truncates: bool) -> Change:
-        vault, next_name, snapshot, columns = (
-            self._vault,
-            self._next_name,
-            self._view.snapshot,
-            self._change.partition_by,
+    def _outline(
+        self, arrived: pa.Table, part: Mask | None, floor: Position | None, dropped: pa.Table | None
+    ) -> pa.Table:
+        """The changes to fold, in order. Unless `dropped` names the keys of withdrawn ones, all the log's are."""
+        order, history = self._order, self._history
+        outline = self._above(arrived, floor)
+        self.passed_over += pc.not_equal(arrived[OP], TRUNCATE).combine_chunks().true_count - len(outline)
+        is_in_order = arrived[SNAPSHOT].null_count == len(arrived) and (
+            not len(outline) or order.is_after(order.position(outline, 0), self._state.highest)
         )
-        is_empty = truncates or not snapshot.schema
-        required = [column.name for column in snapshot.schema if not column.nullable]
-        with PartitionedFiles(vault, next_name, columns, file_bytes=MERGED_FILE_BYTES) as upserts:
-            for rows in outcome.rows(None if is_empty else snapshot.find, applied):
+        if self._old and (dropped is None or len(dropped) or not is_in_order):
+            mask = part
+            if dropped is not None:
+                keys = history.connected(self._old, pa.concat_tables([history.keys_in(outline), dropped]))
+                touching = history.touching(keys)
+                mask = (lambda number: pc.and_(part(number), touching(number))) if part else touching
+            earlier = [self._above(history.outline([number], mask), floor) for number in self._old]
+            outline = self._sorted([*earlier, outline])
+        self._lasts.append(outline.take(pa.arange(max(len(outline) - 1, 0), len(outline))))
+        return outline
+
+    def _above(self, outline: pa.Table, floor: Position | None) -> pa.Table:
+        is_above = self._order.above(outline, floor)
+        self._obsolete.add(outline[PLACE].filter(pc.invert(is_above)).combine_chunks())
+        return outline.filter(is_above) if is_above.false_count else outline
+
+    def _write(self, outlines: Iterable[pa.Table], drops: Collection[tuple[str, str]], truncates: bool) -> Change:
+        vault, next_name, columns = self._vault, self._next_name, self._change.partition_by
+        required = [column.name for column in self._snapshot.schema if not column.nullable]
+        with (
+            ParquetFiles(vault, lambda: next_name(SCRATCH)) as deletes,
+            PartitionedFiles(vault, next_name, columns, file_bytes=MERGED_FILE_BYTES) as upserts,
+        ):
+            for rows in self._rows(outlines, drops, None if truncates or not self._snapshot.schema else deletes):
                 if lacking := [name for name in required if rows[name].null_count]:
                     raise RefusedError(f"it adds a row with no {lacking[0]}, which the table declares NOT NULL")
                 upserts.write(rows)
         files = upserts.written + gather(vault, next_name, columns, upserts.spills, spilled_partitions(upserts.spills))
         vault.delete(spill.name for spill in upserts.spills)
-        with ParquetFiles(vault, lambda: next_name(SCRATCH)) as deletes:
-            if not is_empty:
-                deletes.write(outcome.deleted_keys())
         keys = self._state.keys
         return replace(self._change, truncate=truncates, drops=(), files=files, keys=keys, deletes=deletes.written)
+
+    def _rows(
+        self, outlines: Iterable[pa.Table], drops: Collection[tuple[str, str]], deletes: ParquetFiles | None
+    ) -> Iterator[pa.Table]:
+        """`deletes` is None if the table starts empty."""
+        history, whole = self._history, Places(self._history.files)
+        for outline in outlines:
+            applied = pc.invert(is_in_files(outline, len(self._old)))
+            is_withdrawn = pc.and_(applied, among(drops)(outline)).combine_chunks()
+            self._obsolete.add(outline[PLACE].filter(is_withdrawn).combine_chunks())
+            outcome = Outcome(history, outline, self._change.schema, pc.invert(is_withdrawn))
+            yield from outcome.rows(self._snapshot.find if deletes else None, applied, whole)
+            if deletes:
+                deletes.write(outcome.deleted_keys())
+            del outline, outcome
+        yield from ahead(history.rows(whole), 3) if core_count() > 1 else history.rows(whole)
 
 
 def _checked_state(out: OutputOptions, keys: list[str], view: View, schema: pa.Schema) -> MergeState:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from loadonce.changes.keys import has_key
+from loadonce.changes.keys import has_key, key_values
 from loadonce.columns import convert, type_name
 from loadonce.config.columns import Column, TypingOptions
 from loadonce.engine.ledger.views import MERGE, View
@@ -52,12 +52,34 @@ class MergeState:
         return cls(**{**stored, **positions, "log": [LogFile(*file) for file in stored["log"]]})
 
 
+Mask = Callable[[int], pa.Array]
+"""Given a file's number: which of its rows."""
+
+
+class Places:
+    """A set of a log's rows, in one bit for each row of the files that it has any of."""
+
+    def __init__(self, files: Sequence[LogFile]) -> None:
+        self.masks: dict[int, pa.Array] = {}
+        self._files = files
+
+    def add(self, places: pa.Array) -> Self:
+        numbers = pc.shift_right(places, _FILE_SHIFT)
+        for number in pc.unique(numbers).to_pylist():
+            own = pc.subtract(places.filter(pc.equal(numbers, number)), number << _FILE_SHIFT)
+            mask = pc.inverse_permutation(
+                own, max_index=self._files[number].rows - 1, output_type=pa.int32()
+            ).is_valid()
+            self.masks[number] = pc.or_(mask, self.masks[number]) if number in self.masks else mask
+        return self
+
+
 class History:
     """Reads log files as the table's columns are now. A row's place is its file's number, then its own."""
 
     def __init__(self, vault: Vault, files: Sequence[LogFile], schema: pa.Schema, state: MergeState) -> None:
         self._vault = vault
-        self._files = files
+        self.files = files
         self._schema = schema
         self.keys = state.keys
         self.old_keys = [f"{OLD}{number}" for number in range(len(state.keys))]
@@ -73,30 +95,45 @@ class History:
             ]
         )
 
-    def outline(self, numbers: Sequence[int], touching: pa.Table | None = None) -> pa.Table:
-        """What a fold needs of these files' rows; with `touching`, only of the rows for those keys."""
+    def outline(self, numbers: Sequence[int], mask: Mask | None = None) -> pa.Table:
+        """What a fold needs of these files' rows."""
         pieces = [self._with_places(self._outline_schema.empty_table(), 0)]
         for number in numbers:
-            mask = None if touching is None else self._touches(number, touching)
-            if mask is None or pc.any(mask).as_py():
-                rows = self._with_places(self._read(number, self._outline_schema), number)
-                pieces.append(rows if mask is None else rows.filter(mask))
+            pieces += self._outlines(number, mask(number) if mask else None)
         return pa.concat_tables(pieces).unify_dictionaries().combine_chunks()
+
+    def keys_of(self, number: int) -> Iterator[pa.Table]:
+        return self._read(number, self._key_schema)
+
+    def touching(self, keys: pa.Table) -> Mask:
+        """`keys` must have both ends of each key change, since only the new one is looked at."""
+        return lambda number: has_key(pa.concat_tables(self.keys_of(number)), keys).combine_chunks()
 
     def keys_in(self, outline: pa.Table) -> pa.Table:
         """Each row's key, then each moved row's old one."""
         old = outline.filter(outline[MOVED]).select(self.old_keys).rename_columns(self.keys)
         return pa.concat_tables([outline.select(self.keys).cast(self._key_schema), old.cast(self._key_schema)])
 
-    def dropped_keys(self, numbers: Sequence[int], drops: Collection[tuple[str, str]]) -> list[pa.Table]:
+    def dropped_keys(self, numbers: Sequence[int], drops: Collection[tuple[str, str]]) -> pa.Table:
         is_dropped, labels = among(drops), pa.schema([(SOURCE_FILE, _LABEL), (SOURCE_VERSION, _LABEL)])
-        masks = ((number, is_dropped(self._read(number, labels))) for number in numbers if drops)
-        return [self.keys_in(self.outline([number]).filter(mask)) for number, mask in masks if pc.any(mask).as_py()]
+
+        def mask(number: int) -> pa.Array:
+            return pa.concat_arrays([is_dropped(rows).combine_chunks() for rows in self._read(number, labels)])
+
+        return self.keys_in(self.outline(numbers if drops else (), mask))
+
+    def moves(self, numbers: Sequence[int]) -> pa.Table:
+        """The outline of the changes that give a row another key."""
+        pieces = [self.outline([])]
+        for rows in (rows for number in numbers if self._has_old_keys(number) for rows in self._outlines(number)):
+            moved = rows.filter(rows[MOVED])
+            ends = key_values(self.keys_in(moved), self.keys)
+            pieces.append(moved.filter(pc.not_equal(ends[: len(moved)], ends[len(moved) :]).fill_null(True)))
+        return pa.concat_tables(pieces)
 
     def connected(self, numbers: Sequence[int], keys: pa.Table) -> pa.Table:
         """These keys, and all that a chain of key changes ties to them."""
-        outlines = (self.outline([number]) for number in numbers if self._has_old_keys(number))
-        moves = pa.concat_tables([self.outline([]), *(each.filter(each[MOVED]) for each in outlines)])
+        moves = self.moves(numbers)
         while len(moves):
             both_ends = has_key(self.keys_in(moves), keys)
             is_tied = pc.or_(both_ends[: len(moves)], both_ends[len(moves) :])
@@ -106,52 +143,50 @@ class History:
             moves = moves.filter(pc.invert(is_tied))
         return keys
 
-    def rows(self, places: pa.Array) -> Iterator[pa.Table]:
-        """The whole rows at these distinct places, in the order of the places' numbers."""
+    def rows(self, places: Places) -> Iterator[pa.Table]:
+        """The whole rows, in the order of their places."""
         schema = pa.schema([(field.name, field.type) for field in (*self._schema, *LINEAGE_SCHEMA)])
-        for number in range(len(self._files)):
-            for rows in self._kept_rows(number, self._mask(number, places)):
+        for number, mask in sorted(places.masks.items()):
+            for rows in self._kept_rows(number, mask, schema.names):
                 yield aligned(rows, schema)
 
-    def without(self, places: pa.Array, next_name: Callable[[], str]) -> list[LogFile]:
+    def without(self, places: Places, next_name: Callable[[], str]) -> list[LogFile]:
         """The log after these rows are taken out of it, and with many small files joined."""
         kept: list[LogFile] = []
-        is_crowded = sum(file.size < _SMALL_BYTES for file in self._files) > _SMALL_FILES_MAX
+        is_crowded = sum(file.size < _SMALL_BYTES for file in self.files) > _SMALL_FILES_MAX
         with ParquetFiles(self._vault, next_name) as rewritten:
-            for number, file in enumerate(self._files):
-                mask = pc.invert(self._mask(number, places))
-                if mask.false_count or (is_crowded and file.size < _SMALL_BYTES):
+            for number, file in enumerate(self.files):
+                if number in places.masks or (is_crowded and file.size < _SMALL_BYTES):
+                    mask = pc.invert(places.masks.get(number, pa.repeat(False, file.rows)))
                     for rows in self._kept_rows(number, mask):
                         rewritten.write(rows)
                 else:
                     kept.append(file)
         return [*kept, *(LogFile(*file[:3]) for file in rewritten.written)]
 
-    def _mask(self, number: int, places: pa.Array) -> pa.Array:
-        own, count = places.filter(pc.equal(pc.shift_right(places, _FILE_SHIFT), number)), self._files[number].rows
-        if not len(own):
-            return pa.repeat(False, count)
-        return pc.inverse_permutation(pc.subtract(own, number << _FILE_SHIFT), max_index=count - 1).is_valid()
-
-    def _kept_rows(self, number: int, mask: pa.Array) -> Iterator[pa.Table]:
+    def _kept_rows(self, number: int, mask: pa.Array, columns: list[str] | None = None) -> Iterator[pa.Table]:
         start = 0
-        for rows in read_parquet(self._vault, self._files[number].name) if mask.true_count else ():
-            yield retype(rows.filter(mask[start : start + len(rows)]), list(self._schema))
+        for rows in read_parquet(self._vault, self.files[number].name, columns) if mask.true_count else ():
+            yield retype(_kept(rows, mask[start : start + len(rows)]), list(self._schema))
             start += len(rows)
 
-    def _touches(self, number: int, keys: pa.Table) -> pa.ChunkedArray:
-        # `connected` has put both ends of each key change among the keys, so the new one tells.
-        return has_key(self._read(number, self._key_schema), keys)
+    def _outlines(self, number: int, mask: pa.Array | None = None) -> Iterator[pa.Table]:
+        start = 0
+        for rows in self._read(number, self._outline_schema) if mask is None or mask.true_count else ():
+            part = pa.repeat(True, len(rows)) if mask is None else mask[start : start + len(rows)]
+            if part.true_count:
+                yield _kept(self._with_places(rows, (number << _FILE_SHIFT) + start), part)
+            start += len(rows)
 
     def _has_old_keys(self, number: int) -> bool:
-        with self._vault.open(self._files[number].name) as stream:
+        with self._vault.open(self.files[number].name) as stream:
             return self.old_keys[0] in pq.read_schema(stream).names
 
-    def _read(self, number: int, schema: pa.Schema) -> pa.Table:
-        pieces = read_parquet(self._vault, self._files[number].name, schema.names, as_dictionary=_LABELS)
-        return pa.concat_tables(aligned(retype(rows, list(schema)), schema) for rows in pieces)
+    def _read(self, number: int, schema: pa.Schema) -> Iterator[pa.Table]:
+        pieces = read_parquet(self._vault, self.files[number].name, schema.names, as_dictionary=_LABELS)
+        return (aligned(retype(rows, list(schema)), schema) for rows in pieces)
 
-    def _with_places(self, rows: pa.Table, number: int) -> pa.Table:
+    def _with_places(self, rows: pa.Table, start: int) -> pa.Table:
         """Also gives the old keys their keys' types. One that cannot be a key is no move."""
         is_given, is_valid = pa.repeat(False, len(rows)), pc.not_equal(rows[OP], DELETE)
         for name, key in zip(self.old_keys, self._key_schema, strict=True):
@@ -159,7 +194,6 @@ class History:
             is_given = pc.or_(is_given, texts.is_valid())
             is_valid = pc.and_(is_valid, pc.equal(texts.is_valid(), typed.is_valid()))
             rows = rows.set_column(rows.column_names.index(name), name, typed)
-        start = number << _FILE_SHIFT
         return rows.append_column(MOVED, pc.and_(is_given, is_valid)).append_column(
             PLACE, pa.arange(start, start + len(rows))
         )
@@ -168,6 +202,10 @@ class History:
 def is_in_files(outline: pa.Table, first_number: int) -> pa.Array:
     """Which rows come from the file of this number or a later one."""
     return pc.greater_equal(outline[PLACE], first_number << _FILE_SHIFT).combine_chunks()
+
+
+def _kept(rows: pa.Table, mask: pa.Array) -> pa.Table:
+    return rows.filter(mask) if mask.false_count else rows
 
 
 def _as_key(texts: pa.ChunkedArray, key: pa.Field) -> Any:

@@ -54,6 +54,15 @@ class Order:
             return position[1:4] > other[1:4]
         return (self._value(position).as_py(), *position[1:4]) > (self._value(other).as_py(), *other[1:4])
 
+    def landmarks(self, sorted_changes: pa.Table) -> pa.Table:
+        """The few changes that `floor` goes by: the last truncate, and each snapshot's earliest and last rows."""
+        found = [pc.indices_nonzero(pc.equal(sorted_changes[OP], TRUNCATE).combine_chunks())[-1:]]
+        for name in pc.unique(sorted_changes[SNAPSHOT].combine_chunks().drop_null()).to_pylist():
+            own = pc.indices_nonzero(_is_of(sorted_changes, name).combine_chunks())
+            times = sorted_changes[TIME].take(own)
+            found.append(own.take([pc.index(times, pc.min(times)).as_py(), len(own) - 1]))
+        return sorted_changes.take(pa.concat_arrays(found))
+
     def floor(self, sorted_changes: pa.Table, floor: Position | None) -> Position | None:
         """The latest of `floor` and the truncates and snapshots among these changes."""
         truncates = sorted_changes.filter(pc.equal(sorted_changes[OP], TRUNCATE))

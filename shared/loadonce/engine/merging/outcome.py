@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from loadonce.changes.fold import Changes, Folded, Source, fold
 from loadonce.changes.keys import key_positions, key_values
-from loadonce.engine.merging.history import MOVED, PLACE, History
+from loadonce.engine.merging.history import MOVED, PLACE, History, Places
 from loadonce.engine.merging.rows import DELETE, NAME_SEPARATOR, OP, PRESENT
 from loadonce.engine.staging.partitioning import day_source
 from loadonce.storage.parquet import aligned
@@ -35,11 +35,17 @@ class Outcome:
         return self._places.take(self._folded.last_change)
 
     def deleted_keys(self) -> pa.Table:
-        numbers = pc.unique(self._numbers)
-        return self._keys.take(numbers.filter(pc.invert(pc.is_in(numbers, self._folded.key))))
+        is_first = pc.equal(self._numbers, pa.arange(0, len(self._numbers)))
+        if not len(is_first):
+            return self._keys
+        has_row = pc.inverse_permutation(self._folded.key, max_index=len(is_first) - 1).is_valid()
+        return self._keys.filter(pc.and_not(is_first, has_row))
 
-    def rows(self, find: Callable[[pa.Table], pa.Table] | None, applied: pa.Array) -> Iterator[pa.Table]:
-        """Whole rows. `find` looks in the table, which already shows the changes that `applied` marks."""
+    def rows(self, find: Callable[[pa.Table], pa.Table] | None, applied: pa.Array, whole: Places) -> Iterator[pa.Table]:
+        """The rows that are pieced together. Those that one change holds whole are added to `whole` instead.
+
+        `find` looks in the table, which already shows the changes that `applied` marks.
+        """
         folded, is_patched = self._folded, pa.repeat(False, len(self._folded.key))
         sources = (
             self._located(applied)
@@ -49,7 +55,7 @@ class Outcome:
         for donor, origin in sources:
             is_borrowed = pc.not_equal(donor, folded.last_change).fill_null(False)
             is_patched = pc.or_(is_patched, pc.or_(is_borrowed, origin.is_valid()))
-        yield from self._history.rows(self.last_changes().filter(pc.invert(is_patched)))
+        whole.add(self.last_changes().filter(pc.invert(is_patched)))
         if is_patched.true_count:
             patched = [Source(*(each.filter(is_patched) for each in source)) for source in sources]
             yield self._patched(folded.last_change.filter(is_patched), patched, find)
@@ -73,7 +79,7 @@ class Outcome:
         needed = self._places.take(
             pc.unique(pa.concat_arrays([last, *(each.donor.drop_null() for each in sources)]))
         ).sort()
-        stock = pa.concat_tables(self._history.rows(needed))
+        stock = pa.concat_tables(self._history.rows(Places(self._history.files).add(needed)))
         origins = pc.unique(pa.concat_arrays([each.origin.drop_null() for each in sources]))
         wanted = self._keys.take(origins)
         plain = pa.schema([(field.name, field.type) for field in self._schema])

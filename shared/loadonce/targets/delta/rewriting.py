@@ -11,13 +11,14 @@ from deltalake import DeltaTable
 
 from loadonce.changes.keys import has_key
 from loadonce.model import SOURCE_FILE, SOURCE_VERSION, DataFile
-from loadonce.parallel import core_count, ordered_map
+from loadonce.parallel import ahead, core_count, ordered_map
 from loadonce.storage.parquet import ParquetFiles, aligned, read_parquet
 from loadonce.storage.vault import Vault
 from loadonce.targets.base import Change
 from loadonce.targets.lineage import among, retype
 
 _THREADS_MAX = 4
+_PIECES_AHEAD = 3
 _LABELS = [SOURCE_FILE, SOURCE_VERSION]
 
 
@@ -29,7 +30,7 @@ def live_files(table: DeltaTable, holding: pa.Table | None = None) -> list[DataF
         return actions[name] if name in actions.column_names else pa.nulls(len(actions))
 
     if holding is not None and _has_trusted_bounds(values := holding.column(0)):
-        wanted, name = pc.unique(values).sort().to_pylist(), holding.column_names[0]
+        wanted, name = values.combine_chunks().sort(), holding.column_names[0]
         bounds = zip(column(f"min.{name}").to_pylist(), column(f"max.{name}").to_pylist(), strict=True)
         actions = actions.filter(pa.array([_may_hold(wanted, low, high) for low, high in bounds], pa.bool_()))
     partitions = {
@@ -52,30 +53,32 @@ def rewrite(
     is_dropped = among(change.drops)
 
     def rewritten(file: DataFile) -> list[DataFile] | None:
-        doomed = has_key(_columns(vault, file, key_schema), keys).combine_chunks() if len(keys) else None
+        doomed = _holds(vault, file, keys) if len(keys) else None
         if change.drops:
             pieces = read_parquet(vault, file.name, _LABELS, as_dictionary=_LABELS)
             dropped = pa.concat_arrays([_flat(is_dropped, rows) for rows in pieces] or [pa.array([], pa.bool_())])
             doomed = dropped if doomed is None else pc.or_(doomed, dropped)
         if not retyped and (doomed is None or not doomed.true_count):
             return None
+        kept = _rows_where(vault, file, None if doomed is None else pc.invert(doomed))
         with ParquetFiles(vault, next_name, file.partition) as output:
-            for rows in _rows_where(vault, file, None if doomed is None else pc.invert(doomed)):
+            # With few files, a spare core reads while this one writes.
+            for rows in ahead(kept, _PIECES_AHEAD) if threads > 1 and len(candidates) <= threads else kept:
                 output.write(retype(rows, retyped))
         return output.written
 
     sources = pa.table({SOURCE_FILE: pa.array([source for source, _ in change.drops], pa.string())})
     holding = None if retyped or (change.drops and change.keys) else keys if change.keys else sources
     candidates = live_files(table, holding)
-    results = list(ordered_map(rewritten, candidates, min(core_count(), _THREADS_MAX)))
+    threads = min(core_count(), _THREADS_MAX)
+    results = list(ordered_map(rewritten, candidates, threads))
     removed = [file for file, result in zip(candidates, results, strict=True) if result is not None]
     return removed, [file for result in results for file in result or ()]
 
 
 def rows_with(table: DeltaTable, vault: Vault, keys: pa.Table, schema: pa.Schema) -> Iterator[pa.Table]:
     def found(file: DataFile) -> list[pa.Table]:
-        wanted = has_key(_columns(vault, file, keys.schema), keys).combine_chunks()
-        return [completed(rows, file, schema) for rows in _rows_where(vault, file, wanted)]
+        return [completed(rows, file, schema) for rows in _rows_where(vault, file, _holds(vault, file, keys))]
 
     for pieces in ordered_map(found, live_files(table, keys), min(core_count(), _THREADS_MAX)):
         yield from pieces
@@ -88,10 +91,22 @@ def all_rows(table: DeltaTable, vault: Vault, schema: pa.Schema) -> Iterator[pa.
 
 def _rows_where(vault: Vault, file: DataFile, mask: pa.BooleanArray | None) -> Iterator[pa.Table]:
     start = 0
-    for rows in read_parquet(vault, file.name, as_dictionary=_LABELS) if mask is None or mask.true_count else ():
+    for rows in read_parquet(vault, file.name, as_dictionary=None) if mask is None or mask.true_count else ():
         part = None if mask is None else mask[start : start + len(rows)]
         start += len(rows)
         yield rows if part is None or not part.false_count else rows.filter(part)
+
+
+def _holds(vault: Vault, file: DataFile, keys: pa.Table) -> pa.BooleanArray:
+    """Which of the file's rows have one of these keys."""
+    own = _columns(vault, file, keys.schema)
+    if _has_trusted_bounds(own.column(0)):
+        # Hashing is the cost, so only the keys within the file's range are hashed.
+        low, high = pc.min_max(own.column(0)).values()
+        keys = keys.filter(pc.and_(pc.greater_equal(keys.column(0), low), pc.less_equal(keys.column(0), high)))
+    if len(keys) > len(own):
+        keys = keys.filter(has_key(keys, own))
+    return has_key(own, keys).combine_chunks()
 
 
 def _columns(vault: Vault, file: DataFile, schema: pa.Schema) -> pa.Table:
@@ -117,9 +132,11 @@ def _has_trusted_bounds(values: pa.ChunkedArray) -> bool:
     return not values.null_count and (pa.types.is_integer(values.type) or pa.types.is_string(values.type))
 
 
-def _may_hold(wanted: list[Any], low: Any, high: Any) -> bool:
+def _may_hold(wanted: pa.Array, low: Any, high: Any) -> bool:
     if low is None or high is None:
-        return bool(wanted)
-    first = bisect_left(wanted, low)
+        return bool(len(wanted))
+    first = bisect_left(wanted, low, key=lambda value: value.as_py())
+    if first == len(wanted):
+        return False
     # Other writers cut long text bounds short.
-    return first < len(wanted) and (wanted[first][: len(high)] if isinstance(high, str) else wanted[first]) <= high
+    return bool((wanted[first].as_py()[: len(high)] if isinstance(high, str) else wanted[first].as_py()) <= high)
