@@ -1,5 +1,6 @@
 """Starts the `loadonce` command in a process that is set up for it. A library must not do these things."""
 
+import atexit
 import gc
 import os
 import sys
@@ -9,19 +10,21 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 def main() -> None:
     _reuse_freed_memory()
-    # Imports make many objects and no garbage. Higher, and a cycle could hold on to too many blocks.
-    gc.set_threshold(10_000)
+    _start_quickly()
     # Threads take turns between short Arrow calls; by default each turn can wait 5 ms.
     sys.setswitchinterval(0.001)
+    status: list[int] = []
+    # The first to be registered runs last.
+    atexit.register(_exit_at_once, status)
     try:
         from loadonce import cli
 
         cli.main()
     except KeyboardInterrupt:
         sys.exit(130)
-    finally:
-        # Spares the collections at exit.
-        gc.freeze()
+    except SystemExit as exit:
+        status += [exit.code] if isinstance(exit.code, int) else []
+        raise
 
 
 def _reuse_freed_memory() -> None:
@@ -33,6 +36,42 @@ def _reuse_freed_memory() -> None:
         if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
             mallopt(_M_MMAP_THRESHOLD, 16 << 20)
             mallopt(_M_TRIM_THRESHOLD, 32 << 20)
+
+
+def _start_quickly() -> None:
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    sys.meta_path.insert(0, _WithoutPandas())
+    modules = 0
+
+    def spare_imports(phase: str, _: object) -> None:
+        """Imports make many objects and no garbage."""
+        nonlocal modules
+        if phase == "start" and len(sys.modules) > modules:
+            modules = len(sys.modules)
+            gc.freeze()
+
+    gc.callbacks.append(spare_imports)
+    # Any higher, and a cycle could hold on to too many blocks.
+    gc.set_threshold(10_000)
+
+
+class _WithoutPandas:
+    """Arrow imports NumPy and pandas wherever they are installed, and we use neither."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name in ("numpy", "pandas"):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
+def _exit_at_once(status: list[int]) -> None:
+    """Threads have ended and files are closed, so all that this skips is freeing objects one by one."""
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    except (OSError, ValueError):
+        return
+    if status:
+        os._exit(status[0])
 
 
 if __name__ == "__main__":

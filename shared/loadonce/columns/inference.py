@@ -6,6 +6,7 @@ from typing import Literal
 
 from loadonce.columns.layouts import TimeRules, looks_like_time
 from loadonce.columns.numbers import looks_like_number
+from loadonce.columns.times import ISO
 
 Family = Literal["boolean", "number", "time", "digit dates", "text"]
 
@@ -29,6 +30,8 @@ def family_of(name: str, texts: list[str], rules: TimeRules) -> Family:
         return "boolean"
     if all(map(looks_like_number, texts)):
         return "digit dates" if are_digit_dates(texts) and not _names_a_number(name) else "number"
+    if not rules.format and all(map(ISO.fullmatch, texts)):
+        return "time"
     is_time = all(not text.isdigit() or are_digit_dates([text]) for text in texts)
     return "time" if is_time and all(looks_like_time(text, rules) for text in texts) else "text"
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, model_validator
 
-from loadonce.config.base import Section
+from loadonce.config.base import ByType, Section
 from loadonce.config.columns import Column, IsoDate, Zone
 from loadonce.config.patterns import checked
 
@@ -203,6 +203,4 @@ class SqlFilter(Section):
     """A DuckDB SELECT from `t` that treats each row alone. It may use `_file_name` and `_file_path`."""
 
 
-FilterConfig = Annotated[
-    AddTimeFilter | RenameFilter | RemoveColumnsFilter | ExpandJsonFilter | SqlFilter, Discriminator("type")
-]
+FilterConfig = Annotated[AddTimeFilter | RenameFilter | RemoveColumnsFilter | ExpandJsonFilter | SqlFilter, ByType()]

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from loadonce import clock
-from loadonce.config.base import KeyPath
+from loadonce.config.base import KeyPath, type_names
 from loadonce.config.pipeline import PipelineConfig
 from loadonce.errors import ConfigError
 
@@ -116,7 +116,7 @@ def _key_path(location: KeyPath, data: Any) -> KeyPath:
 def _known_keys(location: KeyPath) -> list[str]:
     models: list[type[BaseModel]] = [PipelineConfig]
     for step in location:
-        tagged = [model for model in models if step in _type_names(model)]
+        tagged = [model for model in models if step in type_names(model)]
         inside = [
             inner
             for model in models
@@ -126,12 +126,6 @@ def _known_keys(location: KeyPath) -> list[str]:
         ]
         models = (tagged if len(models) > 1 else []) or inside or models
     return [field.alias or name for model in models for name, field in model.model_fields.items()]
-
-
-def _type_names(model: type[BaseModel]) -> list[Any]:
-    field = model.model_fields.get("type")
-    choices = get_args(field.annotation) if field else ()
-    return [name for choice in choices for name in get_args(choice) or (choice,)]
 
 
 def models_in(annotation: Any) -> Iterator[type[BaseModel]]:

@@ -1,11 +1,11 @@
 """`in.parser` and `in.decoders`."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from loadonce.config.base import Section
+from loadonce.config.base import ByType, Section
 from loadonce.config.charsets import Charset
 from loadonce.config.columns import TypingOptions
 from loadonce.config.record_parsers import JsonParser, ParquetParser, XlsxParser, XmlParser
@@ -106,21 +106,6 @@ class RegexParser(TextParser):
     """An RE2 expression with named groups, `(?P<name>...)`. A line that it does not match is rejected."""
 
 
-def _parser_type(parser: Any) -> str:
-    kind = (parser.get("type") if isinstance(parser, dict) else getattr(parser, "type", None)) or "csv"
-    return str(kind)
-
-
 ParserConfig = Annotated[
-    Annotated[CsvParser, Tag("csv")]
-    | Annotated[JsonParser, Tag("json")]
-    | Annotated[XmlParser, Tag("xml")]
-    | Annotated[ParquetParser, Tag("parquet")]
-    | Annotated[XlsxParser, Tag("xlsx")]
-    | Annotated[RegexParser, Tag("regex")]
-    | Annotated[LogParser, Tag("apache")]
-    | Annotated[LogParser, Tag("nginx")]
-    | Annotated[LogParser, Tag("w3c")]
-    | Annotated[LogParser, Tag("cloudfront")],
-    Discriminator(_parser_type),
+    CsvParser | JsonParser | XmlParser | ParquetParser | XlsxParser | RegexParser | LogParser, ByType("csv")
 ]

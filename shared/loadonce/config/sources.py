@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, SecretStr, model_validator
 
-from loadonce.config.base import Secret, Section
+from loadonce.config.base import ByType, Secret, Section
 from loadonce.config.charsets import exact_codec
 from loadonce.config.inputs import HttpOptions, InputOptions, KeyFile, Port, Proxy, RemoteOptions
 from loadonce.config.outputs import TimeZone
@@ -211,5 +211,5 @@ class HdfsSource(HttpOptions):
 
 SourceConfig = Annotated[
     FileSource | AzureBlobSource | S3Source | GcsSource | SftpSource | FtpSource | HdfsSource,
-    Field(discriminator="type"),
+    ByType(),
 ]

@@ -1,10 +1,11 @@
 """`out`: the table, and how files change it."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Field, model_validator
 
 from loadonce.config.azure_table import AzureTableTarget
+from loadonce.config.base import ByType
 from loadonce.config.databricks import DatabricksTarget
 from loadonce.config.files import FileTarget
 from loadonce.config.outputs import (
@@ -54,15 +55,4 @@ class DeltaTarget(OutputOptions, AzureCredentials):
         return self.time_column, self.time_zone, self.partition_by
 
 
-def _target_type(target: Any) -> str:
-    name = target.get("type") if isinstance(target, dict) else getattr(target, "type", None)
-    return "delta" if name in (None, "td") else str(name)
-
-
-TargetConfig = Annotated[
-    Annotated[DeltaTarget, Tag("delta")]
-    | Annotated[AzureTableTarget, Tag("azure_table")]
-    | Annotated[DatabricksTarget, Tag("databricks")]
-    | Annotated[FileTarget, Tag("file")],
-    Discriminator(_target_type),
-]
+TargetConfig = Annotated[DeltaTarget | AzureTableTarget | DatabricksTarget | FileTarget, ByType("delta")]
