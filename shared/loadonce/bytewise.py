@@ -1,7 +1,5 @@
 """Searches and cuts megabytes of text at once. StringZilla does this several times as fast as Arrow or Python."""
 
-from functools import cache
-
 import pyarrow as pa
 import pyarrow.compute as pc
 import stringzilla
@@ -42,6 +40,23 @@ def split(data: Data, separator: bytes) -> pa.BinaryArray:
     return pa.Array.from_buffers(pa.binary(), len(pieces), [None, offsets, packed])
 
 
+def places(pieces: pa.BinaryArray, separator: bytes, numbers: pa.Int32Array | None = None) -> pa.Int32Array:
+    """Where each separator, or those with these numbers, stood in the data that was split."""
+    ends = offsets_of(pieces)[1:-1]
+    ends, numbers = (ends, counting(len(ends))) if numbers is None else (ends.take(numbers), numbers)
+    return pc.add(ends, pc.multiply(numbers, pa.scalar(len(separator), pa.int32())))
+
+
+def count_each(texts: pa.Array, part: bytes) -> pa.Int64Array:
+    """How often each text holds `part`, which must be unable to overlap itself."""
+    found, edges = places(split(contents(texts), part), part), offsets_of(texts)
+    edges = pc.subtract(edges, edges[0])
+    # A match that runs on into the next text is nobody's.
+    ends = pc.max_element_wise(edges[:-1], pc.subtract(edges[1:], pa.scalar(len(part) - 1, pa.int32())))
+    counts = pc.subtract(pc.search_sorted(found, ends), pc.search_sorted(found, edges[:-1])).cast(pa.int64())
+    return pc.if_else(texts.is_valid(), counts, 0) if texts.null_count else counts
+
+
 def cut(data: Data, offsets: pa.Int32Array) -> pa.BinaryArray:
     """The pieces of `data` between neighbouring offsets, without a copy."""
     buffers = [None, offsets.buffers()[1], pa.py_buffer(data)]
@@ -77,9 +92,4 @@ def bytes_at(data: Data, positions: pa.Array) -> bytes:
 
 def counting(size: int) -> pa.Int32Array:
     """0, 1, 2 and so on."""
-    return _counting(size.bit_length())[:size]
-
-
-@cache
-def _counting(bits: int) -> pa.Int32Array:
-    return pc.cast(pa.arange(0, 1 << bits), pa.int32())
+    return pa.arange(0, size).cast(pa.int32(), safe=False)

@@ -24,6 +24,8 @@ LINES = {
 def test_a_load_frees_its_blocks_without_the_collector(name, out):
     header, line = LINES[name]
     write(f"drop/{name}", header + "".join(line.format(n=n) for n in range(1, 50_001)))
+    # The first load of a process makes the constants that later ones share.
+    loadonce.run(folder_config(**out, path="lake/first"))
     gc.collect()
     gc.disable()
     try:

@@ -128,7 +128,7 @@ def test_markers_and_strays_never_become_the_table(options):
 
     write("drop/s_20270103.csv", "")
     run(**options)
-    write("drop/about.txt", "These are the daily exports\n")
+    write("drop/about.txt", "Note\nThese are the daily exports\n")
     assert "none of the table's columns" in run(**options).problems[0].reason
     assert ids(TABLE) == [3]
 

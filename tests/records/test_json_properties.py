@@ -140,6 +140,7 @@ SAME_KIND = {
     "n": ['{"a": [1, "x y"]}', '{"b":{}}'],
 }
 STRAYS = ["null"] * 6 + [*NUMBERS, "007", "0x1F", "1.", "", '"', '"a"b"', '"x":1', "tru", '"s"', "[1}", '1,"z"', "[]"]
+STRAYS += [".5", "-.5", "-", "1-2", "-01", "1.2.3"]
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -152,7 +153,9 @@ def test_a_line_like_its_neighbours_loads_only_if_it_is_json(seed, monkeypatch):
     for place in range(300):
         values = [rng.choice(STRAYS if place > 1 and rng.random() < 0.02 else SAME_KIND[key]) for key in keys]
         line = "{" + f",{gap}".join(f'"{key}":{gap}{value}' for key, value in zip(keys, values, strict=True)) + "}"
-        lines.append(line.replace(keys[-1], "other") if rng.random() < 0.01 else line)
+        if place > 1 and rng.random() < 0.02:
+            line = rng.choice([line.replace(keys[-1], "other"), line.replace(keys[0], "other"), line[:-1], line + '"'])
+        lines.append(line)
     found, rejects, failed = parse(["\n".join(lines).encode()], CsvParser())
     assert not failed and len(found) + len(rejects) == len(lines)
     for row, line, _ in found.values():

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from loadonce import bytewise
 
 SAMPLE_ROWS = 8
+_SPARSE_SAMPLE_ROWS = 1024
 _BYTES_A_STRAY = 8
 _ONE = pa.scalar(1, pa.int32())
 _NARROW = str.maketrans("０１２３４５６７８９．，－／：", "0123456789.,-/:")
@@ -108,6 +109,7 @@ def per_distinct(values: pa.Array, function: Callable[[Any], Any], kind: pa.Data
 def sample(texts: pa.Array) -> list[str]:
     """The first few values that are not null."""
     found: list[str] = [text for text in texts.slice(0, SAMPLE_ROWS).to_pylist() if text is not None]
+    found = found or texts.slice(0, _SPARSE_SAMPLE_ROWS).drop_null().slice(0, SAMPLE_ROWS).to_pylist()
     return found or texts.drop_null().slice(0, SAMPLE_ROWS).to_pylist()
 
 

@@ -40,13 +40,20 @@ def _grammar(point: str, declared: bool) -> str:
 
 _GRAMMARS = {(point, declared): _grammar(point, declared) for point in ".," for declared in (False, True)}
 _ONLY_A_POINT = re.compile(r"-?(?:0\.\d+|\d{4,}\.\d+|\d*\.(?:\d\d?|\d{4,}))")
+_USUAL_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?", re.ASCII)
+_NEVER_A_NUMBER = re.compile(f"[:/]|(?![eE{''.join(filter(str.isalpha, _SPECIAL))}])[A-Za-z]")
 _PLAIN_EXPONENT = r"-?[1-9](?:\.\d+[eE][-+]?|[eE][-+])\d\d?"
 _NEGATIVE_CODE = re.compile(rb"-0\d")
 _WIDE = decimal.Context(prec=2 * DECIMAL_DIGITS_MAX + 2)
 
 
 def looks_like_number(text: str, declared: bool = False) -> bool:
-    return any(re.fullmatch(_GRAMMARS[point, declared], text, re.ASCII) for point in ".,")
+    # The grammars are slow to compile, and most columns are settled without them.
+    if _USUAL_NUMBER.fullmatch(text):
+        return True
+    return not _NEVER_A_NUMBER.search(text) and any(
+        re.fullmatch(_GRAMMARS[point, declared], text, re.ASCII) for point in ".,"
+    )
 
 
 class Plain:
@@ -73,13 +80,14 @@ class Plain:
 
 def read_plain(texts: pa.Array) -> Plain | None:
     """The fast path: Arrow's own conversion, and a look at the bytes for what it would wrongly accept."""
-    view = Bytes(texts)
+    present = texts.drop_null() if texts.null_count * 2 > len(texts) else texts
+    view = Bytes(present)
     signed = fractions = False
     if not view.holds_only(_DIGITS):
         signed, fractions = view.holds(b"-"), view.holds(b".")
         if not view.holds_only(_DIGITS + b".-"):
             strays = view.few_rows_with(FOREIGN)
-            if not strays or matching(texts.take(strays), _PLAIN_EXPONENT).false_count:
+            if not strays or matching(present.take(strays), _PLAIN_EXPONENT).false_count:
                 return None
             fractions = True
     try:
@@ -87,12 +95,12 @@ def read_plain(texts: pa.Array) -> Plain | None:
     except pa.ArrowInvalid:
         return None
     if len(view.data) > len(texts) - texts.null_count and (zero_first := view.start_with(b"0")).true_count:
-        zeros = texts.filter(zero_first)
+        zeros = present.filter(zero_first)
         points = pc.starts_with(zeros, "0.").true_count if fractions else 0
         if points < len(zeros) and points + pc.equal(zeros, _ZERO).true_count < len(zeros):
             return None
     # `-0` may be followed by the next value's digits.
-    if signed and _NEGATIVE_CODE.search(view.data) and matching(texts, r"-0\d.*").true_count:
+    if signed and _NEGATIVE_CODE.search(view.data) and matching(present, r"-0\d.*").true_count:
         return None
     return None if fractions and view.end_with(b".").true_count else Plain(texts, values)
 

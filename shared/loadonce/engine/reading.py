@@ -67,6 +67,7 @@ class RowReader:
         as_text = [pa.field(name, pa.string()) for name in (changes.control_columns if changes else ())]
         self._settled, self._provisional = settled.parsed, unify(provisional.parsed, pa.schema(as_text))
         self._typer = Typer(self._parser, self._settled, self._provisional)
+        self._last_parsed = NO_COLUMNS.parsed
         self._labels = set(map(name_key, (*partition_by, *(changes.keys if changes else ()))))
         if config.filters:
             self._filter = build_chain(config.filters, started, config.source.parser)
@@ -89,6 +90,7 @@ class RowReader:
         batch, marks = self._changes.set_marks_aside(batch) if self._changes else (batch, None)
         batch = self._typed(batch)
         parsed, before_filters = batch.table.schema, len(batch.rejects)
+        self._learn(parsed)
         if self._config.filters and parsed:
             try:
                 batch = self._filter(self._with_known_columns(batch), paths)
@@ -105,6 +107,12 @@ class RowReader:
             0 if self._parser.stop_on_invalid_record else before_filters if filters_stop else len(batch.rejects)
         )
         return Typed(batch, parsed, rows_read, batch.rejects[first_fatal:])
+
+    def _learn(self, parsed: pa.Schema) -> None:
+        """Later batches start from these types. A lost update among threads costs only time."""
+        if not parsed.equals(self._last_parsed, check_metadata=True):
+            self._last_parsed, self._provisional = parsed, unify(self._provisional, parsed)
+            self._typer = Typer(self._parser, self._settled, self._provisional)
 
     def _typed(self, batch: Batch) -> Batch:
         """As numbers, the labels 1.1 and 1.10 would be one, so labels with fractions stay text."""

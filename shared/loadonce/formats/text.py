@@ -92,7 +92,7 @@ def chunks(stream: BinaryIO, charset: str | None, line_end: bytes | None = None)
         if end or last:
             data = b"".join((rest, memoryview(raw)[:end])) if rest else raw[:end]
             encoding, damaged = "utf-8", False
-            if not decoder and not data.isascii():
+            if not decoder and not bytewise.is_ascii(data):
                 valid = charset in (None, "utf-8") and _is_utf8(data)
                 encoding = charset = charset or ("utf-8" if valid else _detect(data))
                 if damaged := charset == "utf-8" and not valid:
@@ -166,7 +166,7 @@ def _is_utf8(data: bytes) -> bool:
         if len(data) < 1 << 14:
             data.decode()
         else:
-            pa.array([data], pa.binary()).cast(pa.string())
+            bytewise.cut(data, pa.array([0, len(data)], pa.int32())).cast(pa.string())
     except ValueError:
         return False
     return True

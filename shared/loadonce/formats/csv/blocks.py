@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
+from loadonce import bytewise
 from loadonce.batch import Failed
 from loadonce.formats import limits
 from loadonce.formats.csv import quotes
@@ -167,11 +168,11 @@ class Block:
 
     @cached_property
     def _breaks(self) -> tuple[pa.Array, list[int]]:
-        counts = [pa.repeat(pa.scalar(0, pa.int32()), len(self.table))]
+        counts = [pa.repeat(0, len(self.table))]
         for column in self.table.columns:
             if holds(column, b"\n") or holds(column, b"\r"):
-                lf, cr, crlf = (pc.count_substring(column, end) for end in ("\n", "\r", "\r\n"))
-                counts.append(pc.subtract(pc.add(lf, cr), crlf).fill_null(0))
+                lf, cr, crlf = (count_each(column, end) for end in (b"\n", b"\r", b"\r\n"))
+                counts.append(pc.subtract(pc.add(lf, cr), crlf))
         in_misfits = [0]
         for misfit in self.misfits:
             in_misfits.append(in_misfits[-1] + len((misfit.text + ".").encode().splitlines()) - 1)
@@ -185,7 +186,11 @@ def record_at(position: int, absent: list[int]) -> int:
 
 def holds(column: pa.ChunkedArray, part: bytes) -> bool:
     """A quick test of a text column's bytes, which may span two values."""
-    return any(part in buffer.to_pybytes() for chunk in column.chunks if (buffer := chunk.buffers()[2]))
+    return any(bytewise.holds(bytewise.contents(chunk), part) for chunk in column.chunks)
+
+
+def count_each(column: pa.ChunkedArray, part: bytes) -> pa.ChunkedArray:
+    return pa.chunked_array([bytewise.count_each(chunk, part) for chunk in column.chunks if len(chunk)], pa.int64())
 
 
 def parse(pieces: list[Piece], pad: bool) -> Block | None:

@@ -6,7 +6,7 @@ quote to quote, and the records that stop it are rewritten or replaced by a mark
 """
 
 import re
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -148,7 +148,7 @@ class Scanner:
         return quote + value + quote
 
 
-@cache
+@lru_cache(4)
 def _steps_outward(bits: int) -> pa.Int32Array:
     """From a quote's place in the text without quotes, to the byte before it if it opens, and after it if it closes."""
     number = pa.arange(0, 1 << bits)

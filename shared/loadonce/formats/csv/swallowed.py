@@ -42,9 +42,14 @@ def rows_holding_rows(block: Block) -> Iterator[tuple[int, str]]:
     for place, column in enumerate(table.columns):
         if not blocks.holds(column, b"\n") or not blocks.holds(column, separator.encode()):
             continue
-        gaps = pc.multiply(pc.count_substring(column, "\n"), table.num_columns - 1)
-        suspects = pc.and_(pc.greater(gaps, 1), pc.equal(gaps, pc.count_substring(column, separator)))
-        positions = pc.indices_nonzero(suspects)[:_SUSPECTS_MAX].to_pylist()
+        gaps = pc.multiply(blocks.count_each(column, b"\n"), table.num_columns - 1)
+        suspects = pc.and_(pc.greater(gaps, 1), pc.equal(gaps, blocks.count_each(column, separator.encode())))
+        # The value's first line would have to end a row.
+        positions = [
+            position
+            for position in pc.indices_nonzero(suspects)[:_SUSPECTS_MAX].to_pylist()
+            if column[position].as_py().partition("\n")[0].count(separator) == table.num_columns - 1 - place
+        ]
         if not positions:
             continue
         opening = zip(*(values[:8].to_pylist() for values in table.columns), strict=True)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
@@ -72,15 +72,24 @@ def _is_object(line: bytes) -> bool:
         return False
 
 
-def _lines(file: int, data: bytes, chunks: Iterator[bytes]) -> Iterator[Piece]:
-    for chunk in chunks:
-        end = data.rfind(b"\n{") + 1 or (data.rfind(b"\n") + 1) * (len(data) > limits.ROW_BYTES_MAX)
-        if end:
-            yield Piece(file, data[:end])
-        elif len(data) > limits.ROW_BYTES_MAX:
+def _lines(file: int, first: bytes, later: Iterator[bytes]) -> Iterator[Piece]:
+    rest = b""
+    for chunk, following in pairwise(chain([first], later, [None])):
+        assert chunk is not None
+        if following is None:
+            yield Piece(file, b"".join((rest, chunk, b"" if (chunk or rest).endswith(b"\n") else b"\n")))
+            return
+        is_long = len(rest) + len(chunk) > limits.ROW_BYTES_MAX
+        if end := chunk.rfind(b"\n{") + 1:
+            yield Piece(file, b"".join((rest, memoryview(chunk)[:end])))
+            rest = chunk[end:]
+        elif not is_long:
+            rest += chunk
+        elif end := (rest := rest + chunk).rfind(b"\n") + 1:
+            yield Piece(file, rest[:end])
+            rest = rest[end:]
+        else:
             raise _too_long()
-        data = data[end:] + chunk
-    yield Piece(file, data if data.endswith(b"\n") else data + b"\n")
 
 
 def _values(file: int, chunks: Iterator[bytes], root: Sequence[Step], flatten: bool) -> Iterator[Piece]:

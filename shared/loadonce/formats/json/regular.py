@@ -11,8 +11,11 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loadonce import bytewise
 from loadonce.bytewise import contents
 from loadonce.columns import QUOTED
+from loadonce.columns.arrays import Bytes
+from loadonce.columns.numbers import read_plain
 from loadonce.formats import limits
 from loadonce.jsontext import grammar
 from loadonce.jsontext.scan import Members, compact
@@ -24,9 +27,8 @@ ROWS_MIN = 2000
 _CUT = b'":'
 _SAMPLE_RECORDS = 16
 _KEY = re.compile(r'[ \t\r\n]*[{,][ \t\r\n]*("(?:[^"\\]|\\.)*"):[ \t]*')
-_DECIMAL = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?$"
-_DOUBLE_DIGITS = 15
-_ONE = pa.scalar(1, pa.int32())
+_UNESCAPED_ASCII = bytes(range(128)).translate(None, b'"\\')
+_ONE, _TRUE = pa.scalar(1, pa.int32()), pa.array([True])
 
 
 class _Field(NamedTuple):
@@ -42,17 +44,23 @@ class Regular:
     """The values of the records that fit the model. `add` supplies those of the others."""
 
     def __init__(self, texts: pa.BinaryArray, opening: bytes, fields: list[_Field]) -> None:
-        lists = pc.split_pattern(texts, _CUT)
-        pieces, place = lists.values, lists.offsets[:-1]
-        fits = pc.equal(lists.value_lengths(), 1 + sum(field.pieces for field in fields))
+        # Joined as they lie, each record's last piece runs on into the opening of the next.
+        fields = [*fields[:-1], fields[-1]._replace(after=fields[-1].after + opening)]
+        pieces, cuts = bytewise.split(contents(texts), _CUT), sum(field.pieces for field in fields)
+        firsts = _first_cuts(texts, pieces, len(opening))
+        opens = pc.starts_with(texts, opening + _CUT)
+        place = firsts[:-1]
+        fits = pc.equal(pc.subtract(firsts[1:], place), pa.scalar(cuts, pa.int32()))
         if fits.false_count:
             # Any record with the right number of pieces stands in, so that no column holds a null.
             place = pc.if_else(fits, place, place[pc.index(fits, True).as_py()])
-        fits = pc.and_(fits, pc.equal(pieces.take(place), opening))
+        fits = pc.and_(fits, pc.and_(opens, pa.concat_arrays([opens[1:], _TRUE])))
         self._cuts: dict[str, tuple[_Field, pa.BinaryArray]] = {}
         self._plain: dict[str, pa.Array] = {}
         for field in fields:
             parts = [pieces.take(place := pc.add(place, _ONE)) for _ in range(field.pieces)]
+            if field is fields[-1]:
+                parts[-1] = pa.concat_arrays([parts[-1][:-1], pa.array([pieces[-1].as_py() + opening])])
             text = pc.binary_join_element_wise(*parts, _CUT) if len(parts) > 1 else parts[0]
             self._cuts[field.key] = field, text
             if (plain := _plain(field, text)) is not None:
@@ -111,6 +119,17 @@ def split(texts: pa.BinaryArray) -> Regular | None:
     return regular if regular.fits.true_count * 2 > len(texts) else None
 
 
+def _first_cuts(texts: pa.BinaryArray, pieces: pa.BinaryArray, opening: int) -> pa.Int32Array:
+    """How many cuts lie before each record, and then how many there are."""
+    cuts, edges = len(pieces) - 1, bytewise.offsets_of(texts)
+    starts = pc.subtract(edges, edges[0])
+    evenly = pc.multiply(bytewise.counting(len(starts)), pa.scalar(cuts // len(texts), pa.int32()))
+    expected = pc.add(starts[:-1], pa.scalar(opening, pa.int32()))
+    if not cuts % len(texts) and bytewise.places(pieces, _CUT, evenly[:-1]).equals(expected):
+        return evenly
+    return pc.search_sorted(bytewise.places(pieces, _CUT), starts).cast(pa.int32())
+
+
 def _model(record: bytes) -> tuple[bytes, list[_Field]] | None:
     """The text before the first cut, and the fields."""
     text, end = record.decode("latin-1"), 0
@@ -143,36 +162,50 @@ def _plain(field: _Field, text: pa.BinaryArray) -> pa.Array | None:
     """The values, if all are nulls or else booleans, short numbers or strings with no escape."""
     if field.opening in b"[{":
         return None
-    nulls = pc.equal(text, field.before + b"null" + field.after)
-    if nulls.true_count == len(text):
-        return pa.nulls(len(text))
-    if nulls.true_count:
-        text = text.take(pc.if_else(nulls, None, pa.arange(0, len(text))))
-    opening = text[pc.index(nulls, False).as_py()].as_py()[len(field.before) :][:1]
+    if bytewise.holds(contents(text), null := field.before + b"null" + field.after):
+        nulls = pc.equal(text, null)
+        if nulls.true_count == len(text):
+            return pa.nulls(len(text))
+        if nulls.true_count:
+            present = _plain(field, text.filter(kept := pc.invert(nulls)))
+            blank = None if present is None else pa.nulls(len(text), present.type)
+            return blank and pc.replace_with_mask(blank, kept, present)
+    opening = text[0].as_py()[len(field.before) :][:1]
     if opening in b"tf":
         true, false = (pc.equal(text, field.before + word + field.after) for word in (b"true", b"false"))
-        return None if pc.or_(true, false).false_count else true
+        return true if true.true_count + false.true_count == len(text) else None
     quote = b'"' if opening == b'"' else b""
     before, after = field.before + quote, quote + field.after
-    if pc.ends_with(text, after).false_count or (before and pc.starts_with(text, before).false_count):
+    if not _all_between(text, before, after):
         return None
     values = _value(field, text, len(quote))
-    data = bytes(contents(values))
+    return _strings(values) if quote else _numbers(values.view(pa.string()))
+
+
+def _all_between(texts: pa.BinaryArray, before: bytes, after: bytes) -> bool:
+    if pc.min(pc.binary_length(texts)).as_py() < len(before + after) or pc.ends_with(texts, after).false_count:
+        return False
+    return not (before and pc.starts_with(texts, before).false_count)
+
+
+def _strings(values: pa.BinaryArray) -> pa.StringArray | None:
+    if bytewise.holds_only(data := contents(values), _UNESCAPED_ASCII):
+        return values.view(pa.string())
     try:
-        if quote:
-            lone_quote = pc.equal(text, before + field.after).true_count
-            return None if lone_quote or b'"' in data or b"\\" in data else values.cast(pa.string())
-        digits = values.view(pa.string())
-        if data.isdigit():
-            zeros = pc.starts_with(values, "0").true_count - pc.equal(values, b"0").true_count
-            return None if zeros else digits.cast(pa.int64())
-        if pc.max(pc.binary_length(values)).as_py() > _DOUBLE_DIGITS:
-            return None
-        if pc.match_substring_regex(values, _DECIMAL).false_count:
-            return None
-        return digits.cast(pa.float64() if b"." in data else pa.int64())
+        return None if bytewise.holds(data, b'"') or bytewise.holds(data, b"\\") else values.cast(pa.string())
     except pa.ArrowInvalid:
         return None
+
+
+def _numbers(digits: pa.StringArray) -> pa.Array | None:
+    view = Bytes(digits)
+    if not view.holds_only(b"0123456789.-") or not (plain := read_plain(digits)):
+        return None
+    if plain.values.type == pa.int64():
+        return plain.values
+    # JSON wants a digit before the point.
+    is_exact = plain.is_short() and not view.holds(b"-.") and not view.start_with(b".").true_count
+    return plain.values if is_exact else None
 
 
 def _compact_nested(values: pa.BinaryArray) -> pa.BinaryArray:
