@@ -116,6 +116,13 @@ def test_a_secret_in_a_path_holds_names_alone(place, monkeypatch, value):
         loadonce.run(config(place, path_glob=f"{SECRET}/*"))
 
 
+def test_a_secret_in_the_place_of_the_table_is_not_shown(place):
+    place.put("a.csv", csv(1))
+    settings = config(place, {"path": f"lake/{SECRET}"}, path_prefix=place.root)
+    loadonce.run(settings)
+    assert loadonce.status(settings).table.endswith("/lake/***")
+
+
 def test_a_whole_path_as_a_secret(place, monkeypatch):
     monkeypatch.setenv("LOADONCE_SECRET_NAME", f"{place.root}{NAME}/a.jsonl.gz")
     place.put(f"{NAME}/a.jsonl.gz", gzip.compress(b'{"id": 1}\n'))

@@ -12,6 +12,7 @@ from loadonce.engine.results import HELD_REASON
 from loadonce.manifest.base import Totals
 from loadonce.model import FileRecord, State
 from loadonce.parallel import chunked
+from loadonce.redaction import redact
 from loadonce.storage.parquet import read_parquet
 
 WAITING = "waiting"
@@ -62,7 +63,7 @@ def status(ledger: Ledger) -> Status:
     totals = view.manifest.totals(view.epoch) if view else {}
     loaded, held, failed = (totals.get(state, Totals(0, 0, 0)) for state in (State.LOADED, State.HELD, State.FAILED))
     return Status(
-        table=ledger.target.location,
+        table=redact(ledger.target.location),
         files_loaded=loaded.files,
         files_held=held.files,
         files_failed=failed.files,
