@@ -74,7 +74,7 @@ def test_a_tables_data_files_are_not_input(place, monkeypatch, room):
         assert [name for name, file in files.items() if selection.wants(file)] == data
 
 
-@pytest.mark.parametrize("place", ["file", "sftp", "ftp-list"], indirect=True)
+@pytest.mark.parametrize("place", ["file", "sftp", "ftp", "ftp-list"], indirect=True)
 def test_a_link_does_not_double_a_file(place):
     deliver(place, "in/day/2027.csv", "elsewhere.csv")
     (place.folder / "in/latest.csv").symlink_to("day/2027.csv")
@@ -82,8 +82,28 @@ def test_a_link_does_not_double_a_file(place):
     assert selected(place, path_prefix=place.root + "in/") == ["in/day/2027.csv", "in/outer.csv"]
     assert selected(place, path_glob=place.root + "in/*.csv") == ["in/latest.csv", "in/outer.csv"]
     assert selected(place, path=place.root + "in/latest.csv") == ["in/latest.csv"]
+    assert selected(place, paths=[place.root + "in/latest.csv", place.root + "in/day"]) == ["in/day/2027.csv"]
     config = {"in": {**place.options, "path_prefix": place.root + "in/"}, "out": {"path": "table"}}
     assert [loadonce.run(config).files_loaded for _ in range(2)] == [2, 0]
+
+
+@pytest.mark.parametrize("place", ["file", "sftp", "ftp", "ftp-list"], indirect=True)
+def test_links_by_absolute_path_and_to_folders(place, caplog):
+    deliver(place, "in/day/2027.csv", "elsewhere/other.csv")
+    (place.folder / "in/latest.csv").symlink_to(place.folder / "in/day/2027.csv")
+    (place.folder / "in/today").symlink_to("day")
+    assert (selected(place, path_prefix=place.root + "in/"), caplog.messages) == (["in/day/2027.csv"], [])
+    (place.folder / "in/more").symlink_to("../elsewhere")
+    assert selected(place, path_prefix=place.root + "in/") == ["in/day/2027.csv"]
+    assert ["in/more is a link to a folder" in message for message in caplog.messages] == [True]
+
+
+@pytest.mark.parametrize("place", ["sftp", "ftp", "ftp-list"], indirect=True)
+def test_a_link_in_a_folder_that_is_reached_through_a_link(place):
+    deliver(place, "real/2027.csv")
+    (place.folder / "real/latest.csv").symlink_to("2027.csv")
+    (place.folder / "in").symlink_to("real")
+    assert selected(place, path_prefix="in/") == selected(place, path="in") == ["in/2027.csv"]
 
 
 @pytest.mark.parametrize("place", ["file", "gcs"], indirect=True)

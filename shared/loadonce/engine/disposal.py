@@ -1,10 +1,16 @@
 """`after_load`: moves or deletes the files whose every row is in the table."""
 
+from functools import cache, partial
+
+from loadonce import clock
 from loadonce.engine.pipeline import Pipeline
 from loadonce.engine.results import RunResult
 from loadonce.errors import CommitConflictError, FileChangedError, FileUnavailableError
 from loadonce.model import FileInfo, FileRecord, State
 from loadonce.parallel import ordered_map
+from loadonce.plain import plural
+from loadonce.sources.names import folder_of
+from loadonce.sources.settling import time_in
 
 
 def dispose(pipeline: Pipeline, files: list[FileInfo], result: RunResult) -> None:
@@ -31,7 +37,21 @@ def dispose(pipeline: Pipeline, files: list[FileInfo], result: RunResult) -> Non
             return f"{pipeline.key(file)} is loaded, but after_load could not {action} it: {error}"
         return None
 
-    finished = [file for file in files if _is_all_in(file, history.get(pipeline.key(file), []))]
+    def has_settled(file: FileInfo) -> bool:
+        """The listing went by this machine's clock, against which an upload may only look old."""
+        if not options.shows_partial_uploads or options.completion_marker:
+            return True
+        now, loaded = time_there(folder_of(file.path)), history[pipeline.key(file)][-1].recorded
+        return (clock.now() - loaded if now is None else now - file.modified) >= (options.settle_seconds or 0)
+
+    options, time_there = pipeline.config.source, cache(partial(time_in, source))
+    all_in = [file for file in files if _is_all_in(file, history.get(pipeline.key(file), []))]
+    finished = list(filter(has_settled, all_in))
+    if early := len(all_in) - len(finished):
+        result.notes.append(
+            f"A later run will {action} {plural(early, 'loaded file')}: the source's own clock does not yet show "
+            "that settle_seconds have passed."
+        )
     result.notes += [note for note in ordered_map(act, finished, source.parallel_reads) if note][:1]
 
 

@@ -49,6 +49,9 @@ class Source(Protocol):
     zone_doubt_seconds: int
     """How much later than its reported time a listed file may really have been modified."""
 
+    time_step_seconds: int
+    """The steps in which it tells a recent file's time. A listed time is the last second of its step."""
+
     has_folders: bool
     """Whether folders exist in their own right, as they do not in an object store."""
 

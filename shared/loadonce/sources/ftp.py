@@ -1,8 +1,6 @@
 """FTP and FTPS, over a pool of connections."""
 
 import ftplib
-import posixpath
-import socket
 import threading
 import time
 from collections import deque
@@ -14,14 +12,14 @@ from typing import BinaryIO
 from zoneinfo import ZoneInfo
 
 from loadonce.config.sources import FtpSource
-from loadonce.errors import FileUnavailableError
-from loadonce.model import FileInfo
+from loadonce.errors import FileUnavailableError, LoadonceError
+from loadonce.model import FileInfo, file_name
 from loadonce.sources.base import as_link, changed
 from loadonce.sources.ftp_connection import Connection, tls_context
+from loadonce.sources.ftp_download import Download
 from loadonce.sources.ftp_listing import Entry, parse_facts, parse_line, parse_time
 from loadonce.sources.names import decode, encode, folder_of
-from loadonce.sources.streams import PinnedStream
-from loadonce.sources.trees import Entries, TreeSource, outwait_second
+from loadonce.sources.trees import Entries, FolderLink, TreeSource, beside, outwait_second
 
 # LIST tells time in minutes, so a file can still change within its minute and look the same. Until then its
 # version carries this mark; when the mark goes, the file is read once more and its bytes are compared.
@@ -44,9 +42,12 @@ class FtpFiles(TreeSource):
         self._zone = ZoneInfo(config.server_timezone) if config.server_timezone else None
         self._list_ahead: int | None = None
         """How far LIST's times are ahead of MDTM's, on a server with no MLSD."""
+        self._links: dict[str, dict[str, str]] = {}
+        """By folder and name, where the links pointed at the last look, on a server with MLSD."""
 
     def open(self, file: FileInfo) -> BinaryIO:
-        return _Download(self, file).buffered()
+        outwait_second(_listed_time(file))
+        return Download(self, file).buffered()
 
     def close(self) -> None:
         while self._idle:
@@ -73,10 +74,24 @@ class FtpFiles(TreeSource):
         texts = (decode(line, self._config.file_name_encoding) for line in lines)
         parsed = (parse_facts(text) if has_facts else parse_line(text, now) for text in texts)
         entries = [entry for entry in parsed if entry and entry.name not in (".", "..")]
+        if has_facts and entries:
+            links = self._read_links(ftp, folder)
+            entries = [_as_link(entry, links.get(entry.name)) for entry in entries]
         ahead = 0 if has_facts else self._compare_clocks(ftp, folder, entries)
         named = ((folder + each.name.rpartition("/")[2], each) for each in entries if only in ("", each.name))
         found = (path + "/" if each.kind == "folder" else self._file(ftp, path, each, ahead) for path, each in named)
         return list(filter(None, found))
+
+    def _read_links(self, ftp: Connection, folder: str) -> dict[str, str]:
+        """MLSD and MLST show a link as what it points to, or with no target. LIST tells both."""
+        links, now = {}, datetime.now(UTC)
+        with suppress(ftplib.error_perm, LoadonceError):
+            ftp.cwd(self._native(folder.rstrip("/")))
+            lines = (line for line in ftp.download("LIST").splitlines() if line.startswith(b"l"))
+            entries = (parse_line(decode(line, self._config.file_name_encoding), now) for line in lines)
+            links = {entry.name: entry.target for entry in entries if entry}
+        self._links[folder] = links
+        return links
 
     def _compare_clocks(self, ftp: Connection, folder: str, entries: list[Entry]) -> int:
         """LIST may show local time. So may MDTM, as on vsftpd: where the two agree, the zone is unknown."""
@@ -88,19 +103,19 @@ class FtpFiles(TreeSource):
         else:
             ahead = self._list_ahead or 0
         self.zone_doubt_seconds = 0 if ahead or self._zone else _FURTHEST_ZONE_BEHIND_SECONDS
+        self.time_step_seconds = 60
         return ahead
 
     def _is_listed(self, ftp: Connection, folder: str) -> bool:
         """FTP gives one code for a folder that is missing and one that is closed to us."""
         return bool(folder) and folder in (self._read_folder(ftp, folder_of(folder[:-1])) or ())
 
-    def _file(self, ftp: Connection, path: str, entry: Entry, ahead: int = 0) -> FileInfo | None:
+    def _file(self, ftp: Connection, path: str, entry: Entry, ahead: int = 0) -> FileInfo | FolderLink | None:
         size, told = entry.size, entry.time
         if entry.kind == "link":
-            try:
-                size, told = ftp.size(self._native(path)) or 0, self._modified(ftp, path) or 0
-            except ftplib.error_perm:
-                return None
+            if not (facts := self._facts(ftp, path)):
+                return FolderLink(path + "/", beside(path, entry.target) + "/") if self._is_folder(ftp, path) else None
+            size, told = facts
         # The end of the minute, so that settle_seconds never counts from too early.
         modified = told + entry.precision - 1 - (ahead if entry.precision == 60 else 0)
         if self._zone and not ahead and "MLS" not in ftp.features:
@@ -108,9 +123,24 @@ class FtpFiles(TreeSource):
             modified = int(max(local.timestamp(), local.replace(fold=1).timestamp()))
         is_fresh = entry.precision > 1 and time.time() - modified < _FRESH_SECONDS
         file = FileInfo(path, size, f"{size}-{told}{_FRESH * is_fresh}", modified)
-        if entry.target:
-            return as_link(file, posixpath.normpath(posixpath.join("/" + folder_of(path), entry.target)).lstrip("/"))
-        return file
+        return as_link(file, self._target(ftp, path, entry.target)) if entry.target else file
+
+    def _target(self, ftp: Connection, path: str, text: str) -> str:
+        """An absolute target may start with the folders above the one that the server shows as its root."""
+        parts, facts = text.split("/"), text.startswith("/") and self._facts(ftp, path)
+        tails = ("/".join(parts[start:]) for start in range(1, len(parts)) if facts)
+        return next((tail for tail in tails if self._facts(ftp, tail) == facts), beside(path, text))
+
+    def _facts(self, ftp: Connection, path: str) -> tuple[int, int] | None:
+        try:
+            return ftp.size(self._native(path)) or 0, self._modified(ftp, path) or 0
+        except ftplib.error_perm:
+            return None
+
+    def _is_folder(self, ftp: Connection, path: str) -> bool:
+        with suppress(ftplib.error_perm):
+            return bool(ftp.cwd(self._native(path)))
+        return False
 
     def _modified(self, ftp: Connection, path: str) -> int | None:
         try:
@@ -120,15 +150,21 @@ class FtpFiles(TreeSource):
 
     def _stat(self, path: str) -> FileInfo | None:
         with self._connection(path) as ftp:
+            folder, name = folder_of(path), file_name(path)
             if "MLST" not in ftp.features:
-                folder = folder_of(path)
-                found = self._read_folder(ftp, folder, path[len(folder) :]) or ()
+                found = self._read_folder(ftp, folder, name) or ()
                 return next((each for each in found if isinstance(each, FileInfo) and each.path == path), None)
             try:
                 entry = parse_facts(ftp.sendcmd(f"MLST {self._native(path)}").split("\n")[1].lstrip())
             except ftplib.error_perm:
                 return None
-            return self._file(ftp, path, entry) if entry and entry.kind != "folder" else None
+            if not entry or entry.kind == "folder":
+                return None
+            links = self._links.get(folder)
+            if links is None or name in links:
+                links = self._read_links(ftp, folder)
+            file = self._file(ftp, path, _as_link(entry, links.get(name)))
+            return file if isinstance(file, FileInfo) else None
 
     def _fetch(self, file: FileInfo, start: int, end: int) -> bytes:
         outwait_second(_listed_time(file))
@@ -229,70 +265,8 @@ class FtpFiles(TreeSource):
             raise self._lost(error) from error
 
 
-class _Download(PinnedStream):
-    """One transfer for as long as it is read in order. After a seek or a drop, another starts there."""
-
-    def __init__(self, source: FtpFiles, file: FileInfo) -> None:
-        super().__init__(file.size)
-        self._source = source
-        self._file = file
-        self._transfer: tuple[Connection, socket.socket] | None = None
-        self._transfer_position = 0
-        self._confirmed = False
-
-    def fill(self, buffer: memoryview) -> int:
-        return self._source._retry(self._receive, buffer)
-
-    def close(self) -> None:
-        self._abandon()
-        super().close()
-
-    def _receive(self, buffer: memoryview) -> int:
-        source, file = self._source, self._file
-        if self.position >= self.size:
-            if not self._confirmed:
-                source._check(file)
-                self._confirmed = True
-            return 0
-        if self._transfer_position != self.position:
-            self._abandon()
-        with source._explained(file), source._translated(file.path):
-            try:
-                ftp, data = self._transfer = self._transfer or self._start()
-                count = data.recv_into(buffer[: self.size - self.position])
-                if not count:
-                    raise EOFError("the transfer ended early")
-                self._transfer_position = self.position + count
-                if self._transfer_position == self.size:
-                    if data.recv(1):
-                        raise changed(file)
-                    ftp.finish_transfer(data)
-                    self._transfer = None
-                    source._idle.append(ftp)
-                    source._check(file)
-                    self._confirmed = True
-            except BaseException:
-                self._abandon()
-                raise
-        return count
-
-    def _start(self) -> tuple[Connection, socket.socket]:
-        outwait_second(_listed_time(self._file))
-        # A reader that jumps about may never reach the end, where the version is checked.
-        if self.position or self._transfer_position:
-            self._source._check(self._file)
-        ftp = self._source._take()
-        try:
-            return ftp, ftp.start_transfer(f"RETR {self._source._native(self._file.path)}", self.position)
-        except BaseException:
-            ftp.close()
-            raise
-
-    def _abandon(self) -> None:
-        # Servers answer ABOR in too many ways to trust the connection afterwards.
-        for end in reversed(self._transfer or ()):
-            end.close()
-        self._transfer = None
+def _as_link(entry: Entry, target: str | None) -> Entry:
+    return entry._replace(kind="file" if entry.kind == "file" else "link", target=target) if target else entry
 
 
 def _listed_time(file: FileInfo) -> int:

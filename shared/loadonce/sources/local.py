@@ -25,6 +25,7 @@ _log = logging.getLogger(__name__)
 class LocalFiles:
     address = store = ""
     zone_doubt_seconds = 0
+    time_step_seconds = 1
     has_folders = True
     parallel_reads = 1
 

@@ -26,6 +26,7 @@ class RemoteSource:
     address: str
     store: str
     zone_doubt_seconds = 0
+    time_step_seconds = 1
 
     def __init__(self, config: RemoteOptions, parallel_reads: int = 16) -> None:
         self.parallel_reads = config.parallel_reads or parallel_reads

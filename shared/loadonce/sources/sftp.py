@@ -1,9 +1,9 @@
 """SFTP. All threads share one connection, on which requests overlap."""
 
 import asyncio
+import posixpath
 import threading
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
 from typing import TypeVar
 
 import asyncssh
@@ -13,9 +13,9 @@ from loadonce.config.sources import SftpSource
 from loadonce.errors import FileChangedError, FileUnavailableError
 from loadonce.model import FileInfo
 from loadonce.sources.base import as_link, changed
-from loadonce.sources.names import decode, encode
+from loadonce.sources.names import decode, encode, folder_of
 from loadonce.sources.ssh import sign_in
-from loadonce.sources.trees import Entries, TreeSource, gone, outwait_second
+from loadonce.sources.trees import Entries, FolderLink, TreeSource, beside, gone, outwait_second
 
 _Result = TypeVar("_Result")
 _MISSING = (asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath, asyncssh.SFTPNotADirectory)
@@ -59,7 +59,7 @@ class SftpFiles(TreeSource):
             names = self._call(folder, lambda sftp: sftp.readdir(_native(folder.rstrip("/"))))
         except FileChangedError:
             return None
-        entries: list[FileInfo | str | None] = []
+        entries: list[FileInfo | FolderLink | str | None] = []
         for name in names:
             if name.filename in (b".", b".."):
                 continue
@@ -67,21 +67,30 @@ class SftpFiles(TreeSource):
             if name.attrs.type == asyncssh.FILEXFER_TYPE_DIRECTORY:
                 entries.append(path + "/")
             else:
-                # A link to a file is read; one to a folder is not followed.
                 entries.append(_file(path, name.attrs) or self._link(path))
         return [entry for entry in entries if entry]
 
-    def _link(self, path: str) -> FileInfo | None:
-        if file := self._stat(path):
-            with suppress(FileChangedError):
-                return as_link(file, _text(self._call(path, lambda sftp: sftp.realpath(_native(path)))).lstrip("/"))
-        return file
+    def _link(self, path: str) -> FileInfo | FolderLink | None:
+        try:
+            attributes = self._call(path, lambda sftp: sftp.stat(_native(path)))
+            # By way of the link's own folder, which the config may reach through another link.
+            target = beside(path, posixpath.relpath(self._real_path(path), self._real_path(folder_of(path))))
+        except FileChangedError:
+            return None
+        if attributes.type == asyncssh.FILEXFER_TYPE_DIRECTORY:
+            return FolderLink(path + "/", target + "/")
+        return (file := _file(path, attributes)) and as_link(file, target)
+
+    def _real_path(self, path: str) -> str:
+        return _text(self._call(path, lambda sftp: sftp.realpath(_native(path))))
 
     def _stat(self, path: str) -> FileInfo | None:
         try:
-            return _file(path, self._call(path, lambda sftp: sftp.stat(_native(path))))
+            attributes = self._call(path, lambda sftp: sftp.lstat(_native(path)))
         except FileChangedError:
             return None
+        found = self._link(path) if attributes.type == asyncssh.FILEXFER_TYPE_SYMLINK else _file(path, attributes)
+        return found if isinstance(found, FileInfo) else None
 
     def _fetch(self, file: FileInfo, start: int, end: int) -> bytes:
         async def fetch(sftp: SFTPClient) -> bytes:

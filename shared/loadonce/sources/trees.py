@@ -1,20 +1,33 @@
 """What servers with real folders share. Their paths are absolute, without the leading slash."""
 
+import logging
 import posixpath
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from loadonce.errors import FileChangedError, LoadonceError
 from loadonce.model import FileInfo
 from loadonce.parallel import ordered_map
+from loadonce.redaction import redact
 from loadonce.sources.base import FolderFilter, MissingSourceError, every_folder
 from loadonce.sources.names import folder_of
 from loadonce.sources.remote import RemoteSource
 
-Entries = Sequence[FileInfo | str]
-"""A folder's files, and the paths of its folders with their final `/`."""
+_log = logging.getLogger(__name__)
+
+
+class FolderLink(NamedTuple):
+    """Never followed, since its files would load under two names. Both paths end with `/`."""
+
+    path: str
+    target: str
+
+
+Entries = Sequence[FileInfo | FolderLink | str]
+"""A folder's files, its links to folders, and the paths of its folders with their final `/`."""
 
 
 class TreeSource(RemoteSource):
@@ -40,6 +53,12 @@ class TreeSource(RemoteSource):
                     if isinstance(entry, FileInfo):
                         if entry.path.startswith(prefix):
                             yield entry
+                    elif isinstance(entry, FolderLink):
+                        if entry.path.startswith(prefix) and not entry.target.startswith(prefix) and enter(entry.path):
+                            _log.warning(
+                                "%s is a link to a folder, and was left out. To load it, name it in the source's path.",
+                                redact(self.address + entry.path[:-1]),
+                            )
                     elif entry.startswith(prefix) and enter(entry):
                         level.append(entry)
 
@@ -89,6 +108,11 @@ class TreeSource(RemoteSource):
 
     def _write(self, path: str, chunks: Iterable[bytes]) -> None:
         raise NotImplementedError
+
+
+def beside(path: str, target: str) -> str:
+    """Where a link at `path` leads, given the text that it holds."""
+    return posixpath.normpath(posixpath.join("/" + folder_of(path), target)).lstrip("/")
 
 
 def gone(path: str) -> FileChangedError:
