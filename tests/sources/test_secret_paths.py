@@ -15,6 +15,7 @@ from loadonce import redaction
 from loadonce.engine import loading
 from loadonce.engine.handover import export_manifest, import_manifest
 from loadonce.engine.references import pipeline_to_run
+from tests.support.operating import command
 from tests.support.product import cli, ids, read_table, write
 
 NAME = "acme-co"
@@ -121,6 +122,9 @@ def test_a_secret_in_the_place_of_the_table_is_not_shown(place):
     settings = config(place, {"path": f"lake/{SECRET}"}, path_prefix=place.root)
     loadonce.run(settings)
     assert loadonce.status(settings).table.endswith("/lake/***")
+    command(f"schedule create nightly {settings} --cron @daily")
+    shown = command("schedule run nightly --json").stdout + command("schedule history nightly --json").stdout
+    assert ("/lake/***" in shown, NAME in shown + stored()) == (True, False)
 
 
 def test_a_whole_path_as_a_secret(place, monkeypatch):

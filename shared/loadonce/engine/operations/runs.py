@@ -9,6 +9,7 @@ from typing import Any, Literal
 from loadonce import clock
 from loadonce.engine.operations.definitions import NotFoundError, Options
 from loadonce.engine.results import RunResult
+from loadonce.redaction import redact
 from loadonce.registry.shelves import Shelf
 
 Status = Literal["queued", "running", "success", "no_files", "incomplete", "failed"]
@@ -70,6 +71,9 @@ class Run:
     log: list[str] = field(default_factory=list)
     attempts: int = 0
     updated: float = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "table", redact(self.table))
 
     @property
     def is_finished(self) -> bool:
