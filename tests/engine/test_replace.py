@@ -5,6 +5,7 @@ import pytest
 from deltalake import DeltaTable, Field
 
 import loadonce
+from loadonce.engine import planning, replacing
 from tests.support.product import folder_config, ids, rows, write, write_ids
 
 TABLE = "lake/events"
@@ -135,3 +136,16 @@ def test_markers_and_strays_never_become_the_table(options):
     Path("drop/about.txt").unlink()
     write_ids("drop/s_20270104.csv", [])
     assert (run(**options).is_complete, ids(TABLE)) == (True, [])
+
+
+def test_once_a_file_is_new_the_others_are_read_only_to_load_them(monkeypatch):
+    monkeypatch.setattr(replacing, "_SURVEY_BYTES", 1)
+    for name in "abcd":
+        write_ids(f"drop/{name}.csv", [1])
+    run()
+    loadonce.unload(TABLE, "d.csv")
+    for name in "abcd":
+        write_ids(f"drop/{name}.csv", [1, 2])
+    compared, digests = [], planning.digests
+    monkeypatch.setattr(planning, "digests", lambda *arguments: compared.append(1) or digests(*arguments))
+    assert (run().files_loaded, ids(TABLE), len(compared)) == (3, [1, 1, 1, 2, 2, 2], 2)

@@ -171,7 +171,7 @@ def test_two_schedulers_on_azurite_fire_each_tick_once(deployment, set_time, mon
         deployment.upload_ids(f"days/2027-01-0{day}.csv", [day])
     loads, load, together = [], execution.load, threading.Barrier(2, timeout=60)
     monkeypatch.setattr(
-        execution, "load", lambda attempt, of: loads.append(attempt.run.scheduled.day) or load(attempt, of)
+        execution, "load", lambda attempt, *rest: loads.append(attempt.run.scheduled.day) or load(attempt, *rest)
     )
     workers = [Worker(Handlers(Path("pipelines"))) for _ in range(2)]
 

@@ -20,6 +20,7 @@ from loadonce.engine.dispatch.handlers import Handlers
 from loadonce.engine.dispatch.leases import Leases
 from loadonce.engine.dispatch.worker import Worker
 from loadonce.engine.ledger.documents import RECEIPTS, Receipt, document_name
+from loadonce.engine.operations import spreading, swaps
 from loadonce.engine.operations.definitions import Definition
 from loadonce.engine.staging import inputs
 from loadonce.registry import shelves
@@ -117,10 +118,19 @@ class World:
         patch.setattr(upkeep, "_RECEIPTS_A_CHECKPOINT", 2)
         patch.setattr(loading, "ROUND_FILES_MAX", chance.choice((2, 100, 100)))
         patch.setattr(inputs, "_WHOLE_BYTES_MAX", chance.choice((0, 1000, 1000)))
+        if self.config.swaps_table:
+            patch.setattr(spreading, "PAGE_FILES", chance.choice((1, 100)))
         patch.setenv("LOADONCE_SWEEP_SECONDS", "1")
         for name in ("LOADONCE_STORAGE", "LOADONCE_LANDING", "LOADONCE_PIPELINES"):
             patch.delenv(name, raising=False)
         commit, opened = DeltaTable.create_write_transaction, inputs.Opener.inputs
+
+        conclude = swaps._conclude
+
+        def conclude_as_of_the_start(attempt, pipeline):
+            # The listing of a shared replace is as old as its run, whichever worker commits it.
+            scheduler.current.started = min(scheduler.current.started, attempt.run.started.timestamp())
+            return conclude(attempt, pipeline)
 
         def die_of_fatal_files(opener, readings):
             for each in opened(opener, readings):
@@ -136,6 +146,7 @@ class World:
             commit(*arguments, **options)
 
         patch.setattr(DeltaTable, "create_write_transaction", commit_after_others)
+        patch.setattr(swaps, "_conclude", conclude_as_of_the_start)
         patch.setattr(inputs.Opener, "inputs", die_of_fatal_files)
 
     def _judge(self, started):

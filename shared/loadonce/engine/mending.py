@@ -17,6 +17,7 @@ from loadonce.engine.merging.committing import withdraw
 from loadonce.engine.merging.history import MergeState
 from loadonce.engine.pipeline import Pipeline
 from loadonce.engine.planning import Rereads, retired
+from loadonce.engine.replacing import Share
 from loadonce.engine.results import Progress, RunResult
 from loadonce.engine.running import run_pipeline
 from loadonce.errors import ConfigError
@@ -39,6 +40,7 @@ def retry(
     *,
     on_change: OnChange | None = None,
     widen: Sequence[str] = (),
+    share: Share | None = None,
 ) -> RunResult:
     """Read the failed files again, and swap the rows of those that had rejects."""
     if on_change not in (None, *get_args(OnChange)):
@@ -64,7 +66,7 @@ def retry(
             if key in last or key in held:
                 yield file
 
-    result = run_pipeline(pipeline, progress, again=again, on_change=on_change, files=list(files()))
+    result = run_pipeline(pipeline, progress, again=again, on_change=on_change, files=list(files()), share=share)
     result.commits += commits
     left = [
         record.key

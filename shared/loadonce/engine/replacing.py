@@ -1,6 +1,6 @@
 """The replace modes: one commit swaps the table's rows for those of a set of files."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
@@ -23,6 +23,7 @@ from loadonce.engine.loading import (
 from loadonce.engine.naming import is_companion, newest
 from loadonce.engine.pipeline import Pipeline
 from loadonce.engine.planning import Noted, Planner, Task, Unread, retired
+from loadonce.engine.reading import NO_COLUMNS, Schemas
 from loadonce.engine.results import Progress, RunResult
 from loadonce.engine.staging.inputs import Reading
 from loadonce.engine.staging.rounds import empty_parcel, stage_round
@@ -33,16 +34,28 @@ from loadonce.targets.writer import RefusedError
 FILES_MAX = 500_000
 """One commit names them all, so they must all be in memory."""
 _CURRENT = (State.LOADED, State.HELD, State.FAILED)
+_PLAIN = {State.LOADED, State.REPLACED, State.FAILED}
+_SURVEY_BYTES = 32 << 20
 
 
-def replace_table(pipeline: Pipeline, progress: Progress, again: Collection[str], *, dry_run: bool) -> RunResult:
+class HandedOver(Exception):
+    """Queue workers go on with the replace."""
+
+
+Share = Callable[[Pipeline, Parcel, list[FileInfo], RunResult], None]
+"""Is offered a replace: a parcel with its base and the records to retire, and its files. Takes it by `HandedOver`."""
+
+
+def replace_table(
+    pipeline: Pipeline, progress: Progress, again: Collection[str], share: Share | None, *, dry_run: bool
+) -> RunResult:
     if pipeline.ledger.find() is None and (dry_run or next(listing(pipeline), None) is None):
-        return RunResult(files_loaded=len(_Swap(pipeline, again).choose_first()))
+        return RunResult(files_loaded=len(Swap(pipeline, again).choose_first()))
     commits = changes = 0
     for _ in range(RACES_MAX):
-        swap = _Swap(pipeline, again)
+        swap = Swap(pipeline, again)
         try:
-            is_over = swap.attempt(progress, dry_run=dry_run)
+            is_over = swap.attempt(progress, share, dry_run=dry_run)
         except CommitConflictError:
             is_over = False
         commits += swap.result.commits
@@ -62,10 +75,10 @@ class _Survey:
         return {key: file for key, (file, record) in self.known.items() if record.state in states}
 
 
-class _Swap:
+class Swap:
     """One try. The base is fixed before the listing, so an older job can never commit after a newer one."""
 
-    def __init__(self, pipeline: Pipeline, again: Collection[str]) -> None:
+    def __init__(self, pipeline: Pipeline, again: Collection[str] = ()) -> None:
         self.result = RunResult()
         self.met_a_change = False
         self._pipeline = pipeline
@@ -75,7 +88,7 @@ class _Swap:
     def choose_first(self) -> dict[str, FileInfo]:
         return self._choose(_Survey({self._pipeline.key(file): file for file in self._listing()}), {}) or {}
 
-    def attempt(self, progress: Progress, *, dry_run: bool) -> bool:
+    def attempt(self, progress: Progress, share: Share | None, *, dry_run: bool) -> bool:
         """False if another load came first."""
         view = self._pipeline.ledger.writable()
         files = self._listing()
@@ -107,11 +120,13 @@ class _Swap:
             records |= {place: retired(old) for place, old in current.items() if old.state in _CURRENT}
         if self._out.latest_only:
             records |= {(task.key, task.slot): task.record(State.REPLACED) for task in self._tasks(view, passed_over)}
+        base = replace(empty_parcel(self._pipeline, view), records=list(records.values()))
         if chosen is None:
-            parcel = replace(empty_parcel(self._pipeline, view), records=list(records.values()))
-            is_over = not parcel.records or self._commit(view, parcel, truncate=False)
+            is_over = not base.records or self._commit(base, truncate=False)
         else:
-            is_over = self._swap(view, chosen, records, progress)
+            if share:
+                share(self._pipeline, base, list(chosen.values()), self.result)
+            is_over = self.conclude(view, *self.stage(view, chosen, progress), base.records)
         if is_over:
             dispose(self._pipeline, files, self.result)
         return is_over
@@ -126,7 +141,11 @@ class _Swap:
 
     def _survey(self, view: View, files: list[FileInfo]) -> _Survey:
         survey, planner = _Survey(), Planner(self._pipeline, view, "supersede", self._again)
-        for batch in rounds(files):
+        for listed in rounds(files, _SURVEY_BYTES):
+            # Once one file is new all are loaded, so no other is read just to see whether it was only touched.
+            rewritten = self._rewritten(view, listed) if survey.new and self._pipeline.config.mode == "replace" else {}
+            survey.new |= rewritten
+            batch = [file for file in listed if self._pipeline.key(file) not in rewritten]
             for file, step in zip(batch, planner.plan(batch), strict=True):
                 if isinstance(step, Task):
                     survey.new[step.key] = file if step.copy else step.file
@@ -136,6 +155,14 @@ class _Swap:
                 elif isinstance(step, Unread):
                     self._fail_unread(self._pipeline.key(file), step.error)
         return survey
+
+    def _rewritten(self, view: View, files: list[FileInfo]) -> dict[str, FileInfo]:
+        keyed = {self._pipeline.key(file): file for file in files}
+        return {
+            key: keyed[key]
+            for key, history in view.history(keyed).items()
+            if history[-1].seen != keyed[key].version and {each.state for each in history} <= _PLAIN
+        }
 
     def _choose(self, survey: _Survey, loaded: dict[str, FileRecord]) -> dict[str, FileInfo] | None:
         """The files that the table should become, or None to leave it alone."""
@@ -165,21 +192,32 @@ class _Swap:
         slots = {key: (record.slot, record.slot + (record.state != State.FAILED)) for key, record in last.items()}
         return [Task(key, file, *slots.get(key, (0, 0))) for key, file in files.items()]
 
-    def _swap(
+    def stage(
+        self, view: View, files: dict[str, FileInfo], progress: Progress, start: Schemas = NO_COLUMNS
+    ) -> tuple[Parcel, list[Reading]]:
+        progress.found(sum(file.size for file in files.values()))
+        return stage_round(self._pipeline, view, self._tasks(view, files), progress, clock.now(), start)
+
+    def condemn(self, parcel: Parcel) -> None:
+        """Deletes its files, unless another worker has committed it."""
+        outcome = commit_alone(self._pipeline.ledger, replace(parcel, records=[]), lambda *_: None)
+        self.result.commits += outcome.commits
+
+    def conclude(
         self,
         view: View,
-        chosen: dict[str, FileInfo],
-        records: dict[tuple[str, int], FileRecord],
-        progress: Progress,
+        parcel: Parcel,
+        readings: list[Reading],
+        retiring: Iterable[FileRecord],
+        parts: Collection[int] = (),
     ) -> bool:
-        progress.found(sum(file.size for file in chosen.values()))
-        parcel, readings = stage_round(self._pipeline, view, self._tasks(view, chosen), progress, clock.now())
+        """Swap, or record why not. `parts` are the ids of other workers' parcels that this one was made of."""
         cause = self._doubt(view, parcel, readings)
         if not cause and all(reading.is_good for reading in readings):
-            parcel.records = list((records | {record[:2]: record for record in parcel.records}).values())
+            parcel.records = list({record[:2]: record for record in (*retiring, *parcel.records)}.values())
             self.result.commits += widen_for(self._pipeline.ledger, view, parcel)
             try:
-                if not self._commit(view, parcel, truncate=True):
+                if not self._commit(parcel, parts, truncate=True):
                     return False
             except RefusedError as error:
                 cause = str(error)
@@ -188,6 +226,8 @@ class _Swap:
                 for reading in readings:
                     report_reading(self.result, self._pipeline, reading)
                 return True
+        elif parts:
+            self.condemn(parcel)
         else:
             # This parcel was never published, so its files can go at once.
             self._pipeline.ledger.target.vault.delete(parcel.objects())
@@ -199,9 +239,7 @@ class _Swap:
         records = [
             record for each in bad if not each.interruption for record in each.task.failure_records(each.failure)
         ]
-        if records and not self._commit(
-            view, replace(empty_parcel(self._pipeline, view), records=records), truncate=False
-        ):
+        if records and not self._commit(replace(empty_parcel(self._pipeline, view), records=records), truncate=False):
             return False
         for reading in bad:
             self._fail_unread(reading.task.key, reading.interruption or LoadonceError(reading.failure))
@@ -219,12 +257,14 @@ class _Swap:
             return f"it is the newest file, but has no rows. {remedy}"
         return None
 
-    def _commit(self, base: View, parcel: Parcel, *, truncate: bool) -> bool:
+    def _commit(self, parcel: Parcel, parts: Collection[int] = (), *, truncate: bool) -> bool:
         ledger = self._pipeline.ledger
 
         def finish(view: View, _: Parcel, proposal: Proposal) -> Proposal | None:
-            if any(receipt.keys for receipt in ledger.chain(view.receipt, base.receipt.sequence)):
+            since = ledger.chain(view.receipt, parcel.base_sequence)
+            if any(receipt.keys or any(each in parts for each in receipt.condemned) for receipt in since):
                 return None
+            proposal = replace(proposal, parcels=[*proposal.parcels, *sorted(parts)])
             change = proposal.change and replace(proposal.change, truncate=True)
             carried = {**proposal.carried, MERGE: None}
             return replace(proposal, action="replace", change=change, carried=carried) if truncate else proposal

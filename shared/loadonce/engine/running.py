@@ -1,6 +1,7 @@
 """One run of a pipeline in this process: list, then load what is new."""
 
 from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
 
 from loadonce import clock
 from loadonce.config.outputs import OnChange
@@ -16,6 +17,9 @@ from loadonce.manifest.base import Waiting
 from loadonce.model import FileInfo, State
 from loadonce.parallel import chunked
 
+if TYPE_CHECKING:
+    from loadonce.engine.replacing import Share
+
 _CRASHES_TO_SUSPECT = 2
 _PAGE_FILES = 1000
 
@@ -28,12 +32,13 @@ def run_pipeline(
     again: Collection[str] = (),
     on_change: OnChange | None = None,
     files: Iterable[FileInfo] | None = None,
+    share: "Share | None" = None,
 ) -> RunResult:
     """`again` holds keys to load afresh. `files` narrows an append or merge to a part of the listing."""
     if pipeline.config.swaps_table:
         from loadonce.engine.replacing import replace_table
 
-        return replace_table(pipeline, progress or Progress(), again, dry_run=dry_run)
+        return replace_table(pipeline, progress or Progress(), again, share, dry_run=dry_run)
     loader = Loader(pipeline, progress, again=again, on_change=on_change)
     result, view = loader.result, pipeline.ledger.find()
     if view:

@@ -1,5 +1,6 @@
 """Loads the files that have arrived for a watched pipeline."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from loadonce import clock
@@ -8,6 +9,7 @@ from loadonce.engine.dispatch.jobs import MAINTAIN
 from loadonce.engine.operations import outcomes, runs, states
 from loadonce.engine.operations.execution import arrival
 from loadonce.engine.pipeline import Pipeline
+from loadonce.engine.replacing import HandedOver, Share
 from loadonce.engine.results import RunResult
 from loadonce.engine.running import run_pipeline
 from loadonce.model import FileInfo
@@ -17,23 +19,24 @@ _MAINTAIN_SECONDS = 24 * 3600
 
 
 def load_arrivals(
-    name: str, pipeline: Pipeline, paths: list[str] | None = None, *, is_dated: bool = False
+    name: str, pipeline: Pipeline, paths: list[str] | None = None, *, is_dated: bool = False, share: Share | None = None
 ) -> RunResult:
     """`paths` spares the listing. A replace runs only if its files have changed."""
     with arrival(name, pipeline, is_dated=is_dated) as result:
         if pipeline.config.swaps_table:
-            result.add(_replace_if_changed(name, pipeline))
+            with suppress(HandedOver):
+                result.add(_replace_if_changed(name, pipeline, share))
         else:
             files = None if paths is None else current_files(pipeline, [FileInfo(path, 0, "", 0) for path in paths])
             result.add(run_pipeline(pipeline, files=files))
     return result
 
 
-def _replace_if_changed(name: str, pipeline: Pipeline) -> RunResult:
+def _replace_if_changed(name: str, pipeline: Pipeline, share: Share | None) -> RunResult:
     seen, state = outcomes.digest(sorted(listing(pipeline)), pipeline.config.model_dump_json()), states.STATES.get(name)
     if state and state.listing == seen and pipeline.ledger.target.open():
         return RunResult()
-    result = run_pipeline(pipeline)
+    result = run_pipeline(pipeline, share=share)
     if not result.files_failed:
         states.change(name, lambda state: replace(state, listing=seen))
     return result

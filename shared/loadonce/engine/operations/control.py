@@ -11,17 +11,30 @@ from loadonce.config.outputs import OnChange
 from loadonce.engine import log
 from loadonce.engine.dispatch.catalog import Catalog
 from loadonce.engine.dispatch.jobs import RUN, Job
-from loadonce.engine.operations import backfills, execution, health, outcomes, runs, saving, spreading, states, ticks
+from loadonce.engine.operations import (
+    backfills,
+    execution,
+    health,
+    outcomes,
+    runs,
+    saving,
+    spreading,
+    states,
+    swaps,
+    ticks,
+)
 from loadonce.engine.operations.definitions import NO_OPTIONS, Definition, NotFoundError, Options
 from loadonce.engine.operations.runs import Run
+from loadonce.engine.replacing import HandedOver
 from loadonce.engine.results import Progress, RunResult
 from loadonce.errors import ConfigError, LoadonceError
+from loadonce.model import FileInfo
 from loadonce.parallel import ordered_map
 from loadonce.queues import Queue
 
 _OVERVIEW_THREADS = 8
 _PRUNE_EVERY = 100
-_PAGE_FAILED = "A page of files failed on every try; the log has the cause. Run the backfill again to load it."
+_PAGE_FAILED = "A page of files failed on every try; the log has the cause. Start the run again to load it."
 
 
 class Operations:
@@ -48,7 +61,7 @@ class Operations:
         return saving.update(name, self.catalog.folder, **settings)
 
     def delete(self, name: str) -> None:
-        spread = [run for run in runs.unfinished() if run.pipeline == name and run.backfill]
+        spread = [run for run in runs.unfinished() if run.pipeline == name and run.spread]
         saving.delete(name, self.catalog.folder)
         for run in spread:
             spreading.discard_pages(run)
@@ -130,7 +143,8 @@ class Operations:
         """Does nothing if the run is over, or another runner has it."""
         with suppress(NotFoundError):
             run = runs.find(run_id)
-            done = execution.execute(run, lambda attempt: self._work_on(attempt, self.catalog.definition(run.pipeline)))
+            load = execution.load if self._launch else swaps.load
+            done = execution.execute(run, lambda each: self._work_on(each, self.catalog.definition(run.pipeline), load))
             if done and done.is_with_workers:
                 spreading.advance(done, self._work())
             if done and done.trigger == "schedule":
@@ -139,13 +153,20 @@ class Operations:
     def run_here(self, definition: Definition, run: Run, progress: Progress | None = None) -> Run:
         """Record a new run, and carry it out in this thread."""
         runs.add(run)
-        done = execution.execute(run, lambda attempt: self._work_on(attempt, definition), progress)
+        done = execution.execute(run, lambda attempt: self._work_on(attempt, definition, execution.load), progress)
         if done is None:
             raise LoadonceError(f"The run {run.id} was deleted or given up while it ran. Run it again.")
         # No scheduler may be there to do it.
         if int(run.id) % _PRUNE_EVERY == 0:
             runs.prune(run.pipeline)
         return done
+
+    def start_if_large(self, name: str, files: list[FileInfo]) -> None:
+        """Gives a replace that arrivals call for a run of its own, unless one is under way."""
+        if swaps.is_large(files):
+            if all(run.pipeline != name for run in runs.unfinished()):
+                self._start(new_run(self.catalog.definition(name), "arrival"))
+            raise HandedOver
 
     def load_page(self, run_id: str, number: int) -> None:
         with suppress(NotFoundError):
@@ -155,10 +176,15 @@ class Operations:
     def give_up_page(self, run_id: str, number: int) -> None:
         spreading.close_page(runs.find(run_id), number, self._work(), RunResult(), error=_PAGE_FAILED)
 
-    def _work_on(self, attempt: execution.Attempt, definition: Definition) -> RunResult | None:
+    def _work_on(
+        self,
+        attempt: execution.Attempt,
+        definition: Definition,
+        load: Callable[[execution.Attempt, Definition], RunResult | None],
+    ) -> RunResult | None:
         backfill = attempt.run.backfill
         if backfill is None:
-            return execution.load(attempt, definition)
+            return load(attempt, definition)
         if not backfill.is_spread:
             return backfills.load_here(attempt, definition, backfill)
         spreading.plan(attempt, definition, backfill)

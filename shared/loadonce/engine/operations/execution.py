@@ -14,6 +14,7 @@ from loadonce.engine.operations import outcomes, runs, states
 from loadonce.engine.operations.definitions import Definition
 from loadonce.engine.operations.runs import Run
 from loadonce.engine.pipeline import Pipeline
+from loadonce.engine.replacing import Share
 from loadonce.engine.results import Progress, RunResult
 from loadonce.engine.running import run_pipeline
 from loadonce.errors import ConfigError, LoadonceError
@@ -36,7 +37,7 @@ class Attempt:
         self.choice = ""
         self._lines = deque(run.log, outcomes.LOG_LINES_MAX)
         self._shown = shown or Progress()
-        self._bytes = [run.bytes_found, run.bytes_read] if run.backfill and run.backfill.listings else [0, 0]
+        self._bytes = [run.bytes_found, run.bytes_read] if run.spread and run.spread.listings else [0, 0]
         self._lock = threading.Lock()
         self.progress = Progress(lambda size: self._count(0, size), lambda size: self._count(1, size))
 
@@ -106,7 +107,13 @@ def execute(run: Run, work: Callable[[Attempt], RunResult | None], progress: Pro
     return attempt.store(attempt.current()) if result is None else _finish(attempt, result)
 
 
-def load(attempt: Attempt, definition: Definition) -> RunResult:
+def load(
+    attempt: Attempt,
+    definition: Definition,
+    share: Share | None = None,
+    resume: Callable[[Pipeline], RunResult | None] = lambda _: None,
+) -> RunResult:
+    """`resume` may end a run that has been under way before."""
     run = attempt.run
     config = definition.config(run.options())
     attempt.choice = outcomes.choice_of_files(config) if definition.is_dated else ""
@@ -114,10 +121,12 @@ def load(attempt: Attempt, definition: Definition) -> RunResult:
         _catch_up(definition)
     with Pipeline(config) as pipeline:
         attempt.run = replace(run, table=pipeline.ledger.target.location)
+        if resumed := resume(pipeline):
+            return resumed
         if run.action == "retry":
-            return _retry(pipeline, attempt.progress, **run.arguments)
+            return _retry(pipeline, attempt.progress, share=share, **run.arguments)
         try:
-            result = run_pipeline(pipeline, attempt.progress)
+            result = run_pipeline(pipeline, attempt.progress, share=share)
         except MissingSourceError as error:
             # A day's folder appears only with its files.
             if not (attempt.choice and run.is_by_schedule):

@@ -25,6 +25,10 @@ def digest(*facts: object) -> str:
     return xxhash.xxh3_64_hexdigest(repr(facts).encode(errors="replace"))
 
 
+def digest_of_config(config: PipelineConfig) -> str:
+    return digest(config.model_dump_json(exclude={"schedule", "exec"}))
+
+
 def choice_of_files(config: PipelineConfig) -> str:
     return digest(config.source.model_dump_json(exclude={"parser"}))
 

@@ -25,8 +25,23 @@ _PIPELINE_OF = Shelf("run ids", str)
 _UNFINISHED = Shelf("unfinished runs", str)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Spread:
+    """How far the workers have come with a run's pages."""
+
+    steps: int = 0
+    """Pages, or the dates of a backfill that is not spread."""
+    steps_done: int = 0
+    is_planned: bool = False
+    listings: int = 0
+    """How many attempts ended with pages for the workers."""
+    next_page: int = 0
+    pages_out: dict[int, float] = field(default_factory=dict)
+    """When each page that is on the queue was sent."""
+
+
 @dataclass(frozen=True)
-class Backfill:
+class Backfill(Spread):
     start: datetime
     end: datetime
     """The first moment that is left out."""
@@ -34,17 +49,19 @@ class Backfill:
     every_seconds: int | None = None
     is_spread: bool = False
     """Workers load its pages from the queue."""
-    steps: int = 0
-    """Dates, or pages if it is spread."""
-    steps_done: int = 0
-    is_planned: bool = False
     next_time: int | None = None
     """The first of its times that is still to be listed, if a listing stopped short."""
-    listings: int = 0
-    """How many attempts ended with a part of it listed."""
-    next_page: int = 0
-    pages_out: dict[int, float] = field(default_factory=dict)
-    """When each page that is on the queue was sent."""
+
+
+@dataclass(frozen=True)
+class Swap(Spread):
+    """A replace whose pages workers stage."""
+
+    plan: str = ""
+    """Names its document in the table's vault."""
+    config: str = ""
+    """A digest of the config that it began with."""
+    starts: int = 0
 
 
 @dataclass(frozen=True)
@@ -71,9 +88,14 @@ class Run:
     log: list[str] = field(default_factory=list)
     attempts: int = 0
     updated: float = 0
+    swap: Swap | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "table", redact(self.table))
+
+    @property
+    def spread(self) -> Spread | None:
+        return self.backfill or self.swap
 
     @property
     def is_finished(self) -> bool:
@@ -85,12 +107,12 @@ class Run:
 
     @property
     def is_with_workers(self) -> bool:
-        return bool(self.backfill and self.backfill.is_planned)
+        return bool(self.spread and self.spread.is_planned)
 
     @property
     def stops(self) -> int:
         """How many earlier runners died."""
-        return self.attempts - 1 - (self.backfill.listings if self.backfill else 0)
+        return self.attempts - 1 - (self.spread.listings if self.spread else 0)
 
     @property
     def is_by_schedule(self) -> bool:
@@ -103,6 +125,11 @@ class Run:
     @property
     def exit_status(self) -> int | None:
         return {"success": 0, "no_files": 0, "failed": 1, "incomplete": 3}.get(self.status)
+
+    def with_spread(self, **changes: Any) -> "Run":
+        if self.backfill:
+            return replace(self, backfill=replace(self.backfill, **changes))
+        return replace(self, swap=replace(self.swap or Swap(), **changes))
 
     def options(self) -> Options:
         return Options(scheduled=self.scheduled, out=self.out)

@@ -34,13 +34,17 @@ _PACK_BYTES_MAX = 64 << 20
 _PACK_BYTES_MIN = 1 << 20
 _FILE_COST_BYTES = 8 << 10
 """What opening a file costs, in bytes parsed."""
-_PASSES_MAX = 10
+PASSES_MAX = 10
+NEVER_AGREED = "The files never agreed on their columns' types. Declare them under in.parser.columns."
 
 
 def stage_round(
-    pipeline: Pipeline, view: View, tasks: list[Task], progress: Progress, started: float
+    pipeline: Pipeline, view: View, tasks: list[Task], progress: Progress, started: float, start: Schemas = NO_COLUMNS
 ) -> tuple[Parcel, list[Reading]]:
-    """The parcel has the records of the tasks that came to an end, good or bad."""
+    """The parcel has the records of the tasks that came to an end, good or bad.
+
+    `start` has the columns of other files that will be committed along with these.
+    """
     snapshot, vault, config = view.snapshot, pipeline.ledger.target.vault, pipeline.config
     parcel = empty_parcel(pipeline, view)
     threads = config.exec.max_threads or min(core_count(), _THREADS_DEFAULT_MAX)
@@ -67,7 +71,7 @@ def stage_round(
         screen=pipeline.ledger.target.screen,
         merge_keys=keys,
     )
-    staged, schemas = _stage_until_agreed(workshop, packs, threads)
+    staged, schemas = _stage_until_agreed(workshop, packs, threads, start)
     if any(reading.rows and reading.is_good for pack in staged for reading in pack.readings):
         schemas = schemas._replace(output=partitioning.checked(schemas.output, is_new=not snapshot.schema))
     else:
@@ -126,10 +130,12 @@ def _packs(tasks: list[Task], threads: int) -> list[list[Task]]:
     return list(packs.values())
 
 
-def _stage_until_agreed(workshop: Workshop, packs: list[list[Task]], threads: int) -> tuple[list[StagedPack], Schemas]:
+def _stage_until_agreed(
+    workshop: Workshop, packs: list[list[Task]], threads: int, start: Schemas
+) -> tuple[list[StagedPack], Schemas]:
     """A late value can widen a column; the packs that wrote it narrower are then read again."""
     staged = [StagedPack([Reading(task) for task in tasks]) for tasks in packs]
-    todo, provisional = list(range(len(staged))), NO_COLUMNS
+    todo, provisional = list(range(len(staged))), start
 
     def stage(number: int) -> None:
         nonlocal provisional
@@ -139,26 +145,26 @@ def _stage_until_agreed(workshop: Workshop, packs: list[list[Task]], threads: in
         parsed = _unified([provisional.parsed, *(schemas.parsed for schemas in staged[number].schemas)])
         provisional = provisional._replace(parsed=parsed)
 
-    for again in range(_PASSES_MAX):
+    for again in range(PASSES_MAX):
         _on_threads(stage, todo, threads)
         if again and (missing := next((pack.missing for pack in staged if pack.missing), None)):
             workshop.vault.delete(name for pack in staged for name in pack.objects())
             raise missing
-        parsed = _unified(schemas.parsed for pack in staged for schemas in pack.schemas)
+        parsed = _unified([start.parsed, *(schemas.parsed for pack in staged for schemas in pack.schemas)])
         todo = [
             n
             for n, pack in enumerate(staged)
             if pack.missing or any(outdated(each.parsed, parsed) for each in pack.schemas)
         ]
-        provisional = NO_COLUMNS._replace(parsed=parsed)
+        provisional = start._replace(parsed=parsed)
         if todo:
             continue
-        output = _unified(schemas.output for pack in staged for schemas in pack.schemas)
+        output = _unified([start.output, *(schemas.output for pack in staged for schemas in pack.schemas)])
         todo = [n for n, pack in enumerate(staged) if any(outdated(each.output, output) for each in pack.schemas)]
         provisional = Schemas(parsed, output)
         if not todo:
             return staged, provisional
-    raise LoadonceError("The files never agreed on their columns' types. Declare them under in.parser.columns.")
+    raise LoadonceError(NEVER_AGREED)
 
 
 def _on_threads(work: Callable[[int], None], numbers: list[int], threads: int) -> None:
