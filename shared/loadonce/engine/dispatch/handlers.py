@@ -17,6 +17,7 @@ from loadonce.engine.dispatch.leases import Leases
 from loadonce.engine.dispatch.strays import report_strays
 from loadonce.engine.dispatch.sweeping import enqueue, sweep
 from loadonce.engine.disposal import dispose
+from loadonce.engine.ledger.turns import turn
 from loadonce.engine.loading import Loader
 from loadonce.engine.operations.arrivals import current_files, load_arrivals, take_upkeep
 from loadonce.engine.operations.control import Operations
@@ -111,12 +112,14 @@ class Handlers:
         for definition in definitions:
             name = definition.name
             with suppress(LoadonceError), log.failures(name):
-                pipeline, now = self.catalog.open(definition), clock.now()
-                manifest = pipeline.ledger.manifest
-                is_due = now - manifest.last_done(f"{SWEEP} {name}") >= interval * _TIMER_SLACK
-                if is_due and pipeline.config.is_watched and not is_paused(name):
-                    self._sweep(name, pipeline, is_dated=definition.is_dated, is_busy=is_busy)
-                    manifest.mark_done(f"{SWEEP} {name}", now)
+                pipeline = self.catalog.open(definition)
+                if pipeline.config.is_watched and _is_sweep_due(name, pipeline, interval) and not is_paused(name):
+                    # Workers that start together would each queue the whole backlog.
+                    with turn(f"{SWEEP} {name}"):
+                        if _is_sweep_due(name, pipeline, interval):
+                            now = clock.now()
+                            self._sweep(name, pipeline, is_dated=definition.is_dated, is_busy=is_busy)
+                            pipeline.ledger.manifest.mark_done(f"{SWEEP} {name}", now)
                 if take_upkeep(name, pipeline):
                     self.queue(queues.WORK).send(Job(name, MAINTAIN).encode())
         with suppress(LoadonceError), log.failures("landing"):
@@ -183,7 +186,8 @@ class Handlers:
             if job.kind == MAINTAIN:
                 maintain(pipeline.ledger)
             elif pipeline.config.swaps_table:
-                load_arrivals(job.pipeline, pipeline)
+                start = self.operations.start_if_large
+                load_arrivals(job.pipeline, pipeline, share=lambda _, __, files, ___: start(job.pipeline, files))
             else:
                 sweep(job.pipeline, pipeline, self.queue(queues.WORK), is_busy=True)
 
@@ -222,6 +226,10 @@ def sweep_seconds() -> float:
         return float(os.environ.get(SWEEP_SECONDS) or 300)
     except ValueError:
         raise ConfigError(f"{SWEEP_SECONDS} must be a number of seconds.") from None
+
+
+def _is_sweep_due(name: str, pipeline: Pipeline, interval: float) -> bool:
+    return clock.now() - pipeline.ledger.manifest.last_done(f"{SWEEP} {name}") >= interval * _TIMER_SLACK
 
 
 def _finish_all(leases: Leases, messages: list[Message]) -> None:

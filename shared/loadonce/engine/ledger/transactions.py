@@ -7,6 +7,7 @@ from typing import Any
 from loadonce import clock
 from loadonce.engine import log
 from loadonce.engine.ledger.documents import RECEIPTS, Namer, Receipt, document_name
+from loadonce.engine.ledger.turns import turn
 from loadonce.engine.ledger.views import MARKS, Ledger, View
 from loadonce.errors import CommitConflictError, LoadonceError
 from loadonce.model import FileRecord
@@ -36,6 +37,11 @@ def transact(ledger: Ledger, propose: Callable[[View], Proposal | None]) -> Rece
 
     Returns the committed receipt, or None as soon as `propose` does.
     """
+    with turn(ledger.target.location):
+        return _transact(ledger, propose)
+
+
+def _transact(ledger: Ledger, propose: Callable[[View], Proposal | None]) -> Receipt | None:
     # A delayed request can commit any of these until another receipt takes their sequence number.
     undecided: list[Receipt] = []
     failure: LoadonceError | None = None
