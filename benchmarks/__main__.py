@@ -55,13 +55,12 @@ def main() -> int:
 def _result(case: Case, scale: float, repeats: int | None) -> report.Result:
     result = {"title": case.title, "scale": scale, "machine": _machine(), "figures": {}, "targets": []}
     try:
-        figures = run_case(case, scale, repeats)
+        return result | run_case(case, scale, repeats)
     except BenchmarkError as error:
         # The rest of the message is a program's output, with this machine's paths.
         cause, _, output = str(error).partition("\n")
         print(output, file=sys.stderr)
         return result | {"error": cause}
-    return result | {"figures": figures, "targets": [target.judge(figures) for target in case.targets]}
 
 
 def _machine() -> str:

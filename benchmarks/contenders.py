@@ -2,12 +2,13 @@
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from benchmarks import HERE
-from benchmarks.harness import OUT, TABLE, Bench, Contender
+from benchmarks.harness import OUT, TABLE, Bench, Contender, execute
 from benchmarks.inputs import Drop, Input
 from benchmarks.inputs.formats import Csv
 from benchmarks.inputs.shapes import SPARSE, TICKETS
@@ -31,8 +32,8 @@ def script(name: str, python: str | Path = PEERS_PYTHON, **job: Any) -> list[str
     return [str(python), str(HERE / "scripts" / f"{name}.py"), json.dumps(job, default=str)]
 
 
-def config(source: dict[str, Any], **out: Any) -> str:
-    return json.dumps({"in": source, "out": {"path": TABLE, **out}}, ensure_ascii=False)
+def config(source: dict[str, Any], filters: Sequence[dict[str, Any]] = (), **out: Any) -> str:
+    return json.dumps({"in": source, "filters": filters, "out": {"path": TABLE, **out}}, ensure_ascii=False)
 
 
 def folder_source(folder: Path | str) -> dict[str, Any]:
@@ -42,6 +43,18 @@ def folder_source(folder: Path | str) -> dict[str, Any]:
 def configured(drop: Drop, source: dict[str, Any], name: str = "loadonce", **out: Any) -> Contender:
     files = {"load.yml": config(source, **out)}
     return Contender(name, [[LOADONCE, "run", "load.yml"]], drop, files=files, status=_status(drop))
+
+
+def after_a_load(first: Drop, then: Callable[[Path], object], expected: Drop, **out: Any) -> Contender:
+    """loadonce, once it has loaded the drop `first` and `then(folder)` has changed the files."""
+    contender = configured(expected, folder_source("drop"), **out)
+
+    def setup(folder: Path) -> None:
+        first.link_into(folder / "drop")
+        execute(contender, folder)
+        then(folder / "drop")
+
+    return replace(contender, setup=setup)
 
 
 def cli(drop: Drop, name: str = "loadonce") -> Contender:
@@ -59,16 +72,16 @@ def api(drop: Drop) -> Contender:
     return Contender("Python API", [[sys.executable, "-c", program, str(drop.folder), TABLE]], drop)
 
 
-def duckdb(drop: Drop) -> Contender:
-    return _peer("DuckDB", drop)
+def duckdb(drop: Drop, **job: Any) -> Contender:
+    return _peer("DuckDB", drop, job)
 
 
-def polars(drop: Drop) -> Contender:
-    return _peer("Polars", drop)
+def polars(drop: Drop, **job: Any) -> Contender:
+    return _peer("Polars", drop, job)
 
 
-def pyarrow(drop: Drop) -> Contender:
-    return _peer("pyarrow", drop)
+def pyarrow(drop: Drop, **job: Any) -> Contender:
+    return _peer("pyarrow", drop, job)
 
 
 def dlt(drop: Drop) -> Contender:
@@ -77,8 +90,8 @@ def dlt(drop: Drop) -> Contender:
     return Contender("dlt", [command], drop, table=f"{OUT}/lake/rows", environment=quiet.copy)
 
 
-def _peer(name: str, drop: Drop) -> Contender:
-    return Contender(name, [script(f"with_{name.lower()}", **_job(drop), table=TABLE)], drop)
+def _peer(name: str, drop: Drop, job: dict[str, Any]) -> Contender:
+    return Contender(name, [script(f"with_{name.lower()}", **_job(drop) | {"table": TABLE} | job)], drop)
 
 
 def _job(drop: Drop) -> dict[str, Any]:
@@ -90,9 +103,16 @@ def _job(drop: Drop) -> dict[str, Any]:
         "format": written.name,
         "encoding": getattr(written, "encoding", "utf-8"),
         "time_format": None if time_format == Csv.time_format else time_format,
-        "times": [name for name, kind in drop.columns.items() if kind == "TIMESTAMP"],
+        "packing": getattr(written, "packing", None),
+        "pattern": getattr(written, "pattern", None),
+        "columns": drop.columns,
+        "times": drop.input.times(),
         "has_line_breaks": drop.input.shape == TICKETS,
         "is_sparse": drop.input.shape == SPARSE,
+        "query": drop.query,
+        "partition_by": None,
+        "into": None,
+        "storage": None,
     }
 
 

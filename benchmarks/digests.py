@@ -35,9 +35,19 @@ def connect() -> duckdb.DuckDBPyConnection:
 
 
 def row_hash(columns: Columns) -> str:
+    return f"hash({', '.join(_comparable(name, kind) for name, kind in columns.items())})"
+
+
+def _comparable(name: str, kind: str) -> str:
     # A cast from TIMESTAMPTZ goes through a calendar, at many times the cost.
-    values = (f'epoch_us("{name}")' if kind == "TIMESTAMP" else f'"{name}"::{kind}' for name, kind in columns.items())
-    return f"hash({', '.join(values)})"
+    if kind == "TIMESTAMP":
+        return f'epoch_us("{name}")'
+    return f'"{name}"::{"JSON" if _is_nested(kind) else kind}'
+
+
+def _is_nested(kind: str) -> bool:
+    """Such a column may be stored as it is, or as JSON text."""
+    return kind.startswith("STRUCT")
 
 
 def digest_of(rows: duckdb.DuckDBPyRelation, columns: Columns) -> Digest:
@@ -46,12 +56,12 @@ def digest_of(rows: duckdb.DuckDBPyRelation, columns: Columns) -> Digest:
 
 
 def check(table: Path, columns: Columns, expected: Digest) -> None:
-    """`table` is a Delta table or a folder of Parquet files. Its other columns are ignored."""
+    """`table` is a Delta table or a folder of Parquet, CSV or JSON Lines files. Its other columns are ignored."""
     with connect() as database:
         rows = _read(database, table, columns)
         found = {name: _kind(str(kind)) for name, kind in zip(rows.columns, rows.types, strict=True)}
         for name, kind in columns.items():
-            if found.get(name) != kind:
+            if name not in found or (found[name] != kind and not _is_nested(kind)):
                 raise BenchmarkError(f"column {name} is {found.get(name, 'missing')}, not {kind}")
         digest = digest_of(rows, columns)
     if digest.rows != expected.rows:
@@ -62,9 +72,10 @@ def check(table: Path, columns: Columns, expected: Digest) -> None:
 
 def _read(database: duckdb.DuckDBPyConnection, table: Path, columns: Columns) -> duckdb.DuckDBPyRelation:
     if not (table / "_delta_log").exists():
-        if not any(table.glob("*.parquet")):
-            raise BenchmarkError("it wrote no table")
-        return database.read_parquet(str(table / "*.parquet"))
+        for suffix, reader in (("parquet", "read_parquet"), ("csv", "read_csv"), ("jsonl", "read_ndjson")):
+            if any(table.rglob(f"*.{suffix}")):
+                return database.sql(f"FROM {reader}('{table}/**/*.{suffix}')")
+        raise BenchmarkError("it wrote no table")
     delta = DeltaTable(table)
     names = ", ".join(f'"{field.name}"' for field in delta.schema().fields if field.name in columns)
     batches = QueryBuilder().register("t", delta).execute(f"SELECT {names or '*'} FROM t")

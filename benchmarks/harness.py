@@ -9,8 +9,9 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from benchmarks import HERE, WORK
 from benchmarks.digests import BenchmarkError, check
@@ -41,6 +42,8 @@ class Contender:
     status: int = 0
     setup: Callable[[Path], object] | None = None
     """Given the folder, once and untimed."""
+    fetch: Callable[[Path], object] | None = None
+    """Moves a table that was written elsewhere to the given path, for the check."""
     observe: Callable[[Path, str], dict[str, float]] | None = None
     """More figures, from the folder and the output of a run."""
 
@@ -67,7 +70,7 @@ class Case:
     repeats: int = 3
 
 
-def run_case(case: Case, scale: float, repeats: int | None) -> Figures:
+def run_case(case: Case, scale: float, repeats: int | None) -> dict[str, Any]:
     with Bench(scale) as bench:
         contenders = case.prepare(bench)
         folders = {each.name: bench.folder / str(number) for number, each in enumerate(contenders)}
@@ -79,7 +82,29 @@ def run_case(case: Case, scale: float, repeats: int | None) -> Figures:
             for contender in contenders:
                 runs[contender.name].append(_run_checked(contender, folders[contender.name]))
             contenders = [each for each in contenders if not _is_hopeless(each.name, runs)]
-    return {name: _summary(own) for name, own in runs.items()}
+        figures = {name: _summary(own) for name, own in runs.items()}
+        result = {"figures": figures, "targets": [target.judge(figures) for target in case.targets]}
+        allowed = [each.seconds_allowed(figures) for each in case.targets if _misses_speed(each, figures)]
+        if allowed and _is_one_load(contenders[0]):
+            steps = _profile(contenders[0], folders[contenders[0].name])
+            result["profile"] = {"steps": steps, "allowed": round(min(allowed) * len(os.sched_getaffinity(0)), 4)}
+    return result
+
+
+def _misses_speed(target: Target, figures: Figures) -> bool:
+    return target.is_speed and not target.judge(figures)["met"]
+
+
+def _is_one_load(contender: Contender) -> bool:
+    return contender.copies == 1 and [command[1] for command in contender.commands] == ["run"]
+
+
+def _profile(contender: Contender, folder: Path) -> dict[str, float]:
+    """CPU seconds by step, from one more run."""
+    steps = folder / "steps.json"
+    command = [sys.executable, str(HERE / "scripts/sample.py"), str(steps), *contender.commands[0][1:]]
+    _run_checked(replace(contender, commands=[command]), folder)
+    return json.loads(steps.read_text())
 
 
 def execute(contender: Contender, folder: Path) -> tuple[dict[str, float], str]:
@@ -116,6 +141,8 @@ def _warm(folders: set[Path]) -> None:
 def _run_checked(contender: Contender, folder: Path) -> dict[str, float]:
     shutil.copytree(folder / BEFORE, folder / OUT, copy_function=_link_if_immutable)
     figures, output = execute(contender, folder)
+    if contender.fetch:
+        contender.fetch(folder / contender.table)
     if expected := contender.expected:
         try:
             check(folder / contender.table, expected.columns, expected.digest)

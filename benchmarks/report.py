@@ -23,6 +23,8 @@ def lines(name: str, result: Result) -> str:
     for target in result["targets"]:
         verdict = "met" if target["met"] else "MISSED"
         out.append(f"  {verdict:7}{target['label']}: {_value(target)} (target {target['goal']})")
+    if profile := result.get("profile"):
+        out.append(f"  CPU-s on one core: {_observed(profile['steps'])}; allowed {profile['allowed']:.2f}")
     return "\n".join(out)
 
 
@@ -37,8 +39,9 @@ def publish(results: dict[str, Result], page: Path) -> None:
         page.with_name(CHART).write_text(_chart(charted))
     sections = {
         "chart": f"![Seconds that each loader takes on the main inputs]({CHART})" if charted else "",
-        "losses": _losses(measured),
-        "results": "\n\n".join(_group(GROUPS[name].__doc__, own) for name, own in groups.items() if own),
+        "libraries": _libraries(groups.pop("libraries")),
+        "profiles": _profiles(measured),
+        "results": f"{_tally(measured)}\n\n{_results(groups)}",
         "machine": "\n".join(sorted({f"- {result['machine']}" for result in measured})),
     }
     page.write_text(_MARKED.sub(lambda mark: f"{mark[1]}{sections[mark[2]]}\n{mark[3]}", page.read_text()))
@@ -61,34 +64,58 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
-def _losses(results: list[Result]) -> str:
-    targets = [(result["title"], target) for result in results for target in result["targets"]]
-    missed = [[title, each["label"], _value(each), each["goal"]] for title, each in targets if not each["met"]]
-    parts = [f"{len(targets) - len(missed)} of {len(targets)} targets are met."]
-    if missed:
-        parts.append(_table(["Work", "Missed", "Measured", "Target"], missed))
-    parts += [f"Failed, so not measured: {result['title']}." for result in results if "error" in result]
-    return "\n\n".join(parts)
+def _tally(results: list[Result]) -> str:
+    met = [target["met"] for result in results for target in result["targets"]]
+    return f"{sum(met)} of {len(met)} targets are met. Those that are missed are in bold."
 
 
-def _group(heading: str, results: list[Result]) -> str:
-    def usage(who: str, own: dict[str, float]) -> str:
-        text = f"{who}: {own['seconds']:.2f} s ({own['cpu_seconds']:.1f} CPU-s, {own['peak_mb']:,.0f} MB)"
-        return "; ".join(filter(None, (text, _observed(own))))
+def _results(groups: dict[str, list[Result]]) -> str:
+    rows = []
+    for name, results in groups.items():
+        rows += [[f"*{GROUPS[name].__doc__}*", *[""] * 5], *map(_row, results)] if results else []
+    return _table(["Work", "Seconds", "CPU-s", "MB", "Others, in seconds", "Result (target)"], rows)
+
+
+def _row(result: Result) -> list[str]:
+    def other(who: str, own: dict[str, float]) -> str:
+        return f"{who} {own['seconds']:.2f}" + (f" ({_observed(own)})" if _observed(own) else "")
 
     def verdict(target: Result) -> str:
-        missed = "" if target["met"] else ", **missed**"
-        return f"{target['label']}: {_value(target)} ({target['goal']}{missed})"
+        text = f"{target['label']} {_value(target)} ({target['goal']})"
+        return text if target["met"] else f"**{text}**"
 
-    rows = [
-        [
-            result["title"],
-            "<br>".join(usage(who, own) for who, own in result["figures"].items()) or "**failed**",
-            "<br>".join(map(verdict, result["targets"])),
-        ]
-        for result in results
+    if "error" in result:
+        return [result["title"], *[""] * 4, "**failed**"]
+    (_, ours), *others = result["figures"].items()
+    bounds = {target["label"]: target for target in result["targets"]}
+    memory, megabytes = bounds.pop("peak memory", None), f"{ours['peak_mb']:,.0f}"
+    if memory:
+        megabytes = ("{}" if memory["met"] else "**{}**").format(f"{megabytes} ({memory['goal'].removesuffix(' MB')})")
+    unjudged = {name: value for name, value in ours.items() if name.replace("_", " ") not in bounds}
+    return [
+        result["title"],
+        f"{ours['seconds']:.2f}",
+        f"{ours['cpu_seconds']:.1f}",
+        megabytes,
+        ", ".join(other(*each) for each in others),
+        "; ".join(filter(None, (*map(verdict, bounds.values()), _observed(unjudged)))),
     ]
-    return f"### {heading}\n\n" + _table(["Work", "Measured", "Result (target)"], rows)
+
+
+def _profiles(results: list[Result]) -> str:
+    profiles = [(result["title"], result["profile"]) for result in results if "profile" in result]
+    rows = []
+    for title, profile in profiles:
+        seconds = [*profile["steps"].values()]
+        rows.append([title, *(f"{each:.2f}" for each in (*seconds, sum(seconds), profile["allowed"]))])
+    return _table(["CPU seconds", *profiles[0][1]["steps"], "All", "Allowed"], rows) if rows else ""
+
+
+def _libraries(results: list[Result]) -> str:
+    figures = {who: own for result in results for who, own in result["figures"].items()}
+    steps = list(dict.fromkeys(name for own in figures.values() for name in own if name not in _USUAL))
+    rows = [[step, *(f"{own[step]:.2f}" if step in own else "" for own in figures.values())] for step in steps]
+    return _table(["CPU seconds", *figures], rows) if rows else ""
 
 
 def _chart(results: list[Result]) -> str:

@@ -17,6 +17,8 @@ class Target:
     bound: float
     unit: str = ""
     is_floor: bool = False
+    is_speed: bool = False
+    """The figure is a ratio of loadonce's time and another's."""
 
     def judge(self, figures: Figures) -> dict[str, Any]:
         value = self.figure(figures)
@@ -28,6 +30,11 @@ class Target:
             "met": value >= self.bound if self.is_floor else value <= self.bound,
         }
 
+    def seconds_allowed(self, figures: Figures) -> float:
+        """For a target on speed: the time in which loadonce would just meet it."""
+        ratio = self.figure(figures) / self.bound
+        return figures["loadonce"]["seconds"] * (ratio if self.is_floor else 1 / ratio)
+
 
 def faster(times: float, than: str | None = None, who: str = "loadonce") -> Target:
     """Than one contender, or else than the fastest of `PEERS`."""
@@ -36,14 +43,16 @@ def faster(times: float, than: str | None = None, who: str = "loadonce") -> Targ
         rivals = [than] if than else [peer for peer in PEERS if peer in figures]
         return min(figures[rival]["seconds"] for rival in rivals) / figures[who]["seconds"]
 
-    return Target(_about(who, f"speed against {than or 'the fastest peer'}"), speed, times, "x", True)
+    return Target(
+        _about(who, f"speed against {than or 'the fastest peer'}"), speed, times, "x", True, who == "loadonce"
+    )
 
 
 def within(times: float, of: str, who: str = "loadonce") -> Target:
     def cost(figures: Figures) -> float:
         return figures[who]["seconds"] / figures[of]["seconds"]
 
-    return Target(_about(who, f"time against {of}"), cost, times, "x")
+    return Target(_about(who, f"time against {of}"), cost, times, "x", is_speed=who == "loadonce")
 
 
 def at_most(bound: float, name: str, label: str = "", unit: str = "", who: str = "loadonce") -> Target:

@@ -7,8 +7,11 @@ NAMES = (
     "interfaces",
     "formats",
     "shapes",
+    "filters",
+    "outputs",
     "memory",
     "modes",
+    "feeds",
     "history",
     "sources",
     "workers",
@@ -16,5 +19,6 @@ NAMES = (
     "console",
     "table_storage",
     "databricks",
+    "libraries",
 )
 GROUPS = {name: import_module(f"{__name__}.{name}") for name in NAMES}

@@ -9,6 +9,8 @@ from benchmarks.targets import faster, memory
 
 SMALL_FILES = Input(1_000_000, 5000)
 LARGE_FILES = Input(4_000_000, 16)
+WINDOWS_31J = Input(2_000_000, 8, Csv(encoding="cp932"), JAPANESE)
+JSON_LINES = Input(2_000_000, 8, JsonLines(compressed=True))
 
 
 def _case(name, title, spec, times, peers=(duckdb, polars, pyarrow)):
@@ -20,12 +22,6 @@ CASES = [
     _case("large-files", "16 csv.gz, 4M rows", LARGE_FILES, 2),
     _case("one-file", "One csv.gz, 4M rows", Input(4_000_000), 2),
     # DuckDB would have to download an extension for this encoding.
-    _case(
-        "windows-31j",
-        "8 Windows-31J CSV, 2M rows",
-        Input(2_000_000, 8, Csv(encoding="cp932"), JAPANESE),
-        1.5,
-        peers=(polars, pyarrow),
-    ),
-    _case("json-lines", "8 jsonl.gz, 2M rows", Input(2_000_000, 8, JsonLines(compressed=True)), 1.2),
+    _case("windows-31j", "8 Windows-31J CSV, 2M rows", WINDOWS_31J, 1.5, peers=(polars, pyarrow)),
+    _case("json-lines", "8 jsonl.gz, 2M rows", JSON_LINES, 1.2),
 ]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from benchmarks.contenders import cli, loads
 from benchmarks.digests import Digest
-from benchmarks.groups.main import LARGE_FILES, SMALL_FILES
+from benchmarks.groups.main import JSON_LINES, LARGE_FILES, SMALL_FILES, WINDOWS_31J
 from benchmarks.harness import Case
 from benchmarks.inputs import Input, shapes
 from benchmarks.inputs.formats import AccessLog, Csv, JsonArray, JsonLines, Parquet, Xml
@@ -30,6 +30,8 @@ def _tenfold(name, title, spec):
 CASES = [
     _tenfold("10x-small", "50,000 csv.gz of 200 rows", SMALL_FILES),
     _tenfold("10x-large", "160 csv.gz, 40M rows", LARGE_FILES),
+    _tenfold("10x-windows-31j", "80 Windows-31J CSV, 20M rows", WINDOWS_31J),
+    _tenfold("10x-json-lines", "80 jsonl.gz, 20M rows", JSON_LINES),
     _two_gigabytes("csv", "CSV", 10_100_000, Csv()),
     _two_gigabytes("jsonl", "JSON Lines file", 6_800_000, JsonLines()),
     _two_gigabytes("json", "JSON array", 6_800_000, JsonArray()),

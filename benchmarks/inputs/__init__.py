@@ -45,6 +45,9 @@ class Input:
         values = ", ".join(f'{expression} AS "{name}"' for name, expression in self.shape)
         return f"SELECT {values} FROM (SELECT n, {self.numbering} AS i FROM range({first}, {end}) t(n))"
 
+    def times(self) -> list[str]:
+        return [name for name, expression in self.shape if expression == "moment(i)"]
+
     def digest(self, where: str = "true") -> Digest:
         """Of some of the rows, without writing them."""
         with _generator(self.seed) as database:
@@ -58,9 +61,17 @@ class Drop:
     folder: Path
     columns: Columns
     digest: Digest
+    query: str | None = None
 
     def paths(self) -> list[Path]:
         return sorted(path for path in self.folder.rglob("*") if path.is_file())
+
+    def selecting(self, query: str) -> "Drop":
+        """The same files, expected to give the rows of this SELECT from `t`."""
+        with _generator(self.input.seed) as database:
+            database.sql(self.input.query(0, self.input.rows)).create_view("t")
+            rows = database.sql(query)
+            return replace(self, columns=_columns(rows), digest=digest_of(rows, _columns(rows)), query=query)
 
     def link_into(self, folder: Path) -> None:
         shutil.copytree(self.folder, folder, copy_function=os.link, dirs_exist_ok=True)

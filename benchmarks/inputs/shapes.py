@@ -106,3 +106,31 @@ REQUESTS = _shape(
     referer="'https://shop.example/products/' || skewed(i, 8, 200000)",
     user_agent=_AGENT,
 )
+
+EDGE_REQUESTS = _shape(
+    date="moment(i)::DATE",
+    time="strftime(moment(i), '%H:%M:%S')",
+    x_edge_location=f"pick(i, 9, {_list('NRT57-P2 KIX56-C1 FRA60-P4 IAD89-C3')})",
+    sc_bytes="200 + skewed(i, 7, 90000)",
+    c_ip=dict(REQUESTS)["remote_host"],
+    cs_uri_stem=_PATH,
+    sc_status=dict(REQUESTS)["status"],
+    cs_uri_query="sometimes(i, 5, 30, 'page=' || skewed(i, 8, 50))",
+    x_edge_request_id="'r' || token(i, 16)",
+    time_taken="(1 + skewed(i, 17, 3000)) / 1000",
+)
+
+MESSAGES = _shape(
+    time="moment(i)",
+    level=f"pick(i, 2, {_list('INFO DEBUG WARN ERROR')})",
+    thread="1 + draw(i, 3, 64)",
+    message=f"concat_ws(' ', pick(i, 4, {_WORDS}), pick(i, 5, {_WORDS}), pick(i, 6, {_WORDS}), {_PATH})",
+)
+
+ORDERS = _shape(
+    id="i",
+    ordered_at="moment(i)",
+    customer=f"{{'id': skewed(i, 2, 2000000), 'address': {{'country': pick(i, 4, {_COUNTRIES}), 'page': {_PATH}}}}}",
+    items="""list_transform(range(1 + skewed(i, 5, 6)),
+        lambda n: {'sku': 'sku-' || skewed(i * 10 + n, 6, 30000), 'quantity': 1 + skewed(i * 10 + n, 7, 9)})""",
+)

@@ -6,8 +6,20 @@ import sys
 from deltalake import DeltaTable
 from pyarrow import csv
 
+
+def read_envelopes(path):
+    import pyarrow.compute as pc
+    from pyarrow import Table
+    from pyarrow.json import read_json
+
+    envelopes = read_json(path)
+    rows = Table.from_struct_array(envelopes["after"])
+    keys = pc.coalesce(rows["id"], pc.struct_field(envelopes["before"], "id"))
+    return rows.set_column(0, "id", keys).append_column("op", pc.ascii_upper(envelopes["op"]))
+
+
 job = json.loads(sys.argv[1])
-changes = csv.read_csv(job["changes"])
+changes = (read_envelopes if job["changes"].endswith(".jsonl") else csv.read_csv)(job["changes"])
 (
     # Unstreamed, it skips the files whose statistics rule out the changes' keys.
     DeltaTable(job["table"])

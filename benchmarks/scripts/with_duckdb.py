@@ -1,4 +1,4 @@
-"""DuckDB, to plain Parquet: it writes Delta only through an extension that it must download."""
+"""DuckDB, with plain Parquet for a table: it reads and writes Delta only through an extension that it must download."""
 
 import json
 import sys
@@ -10,6 +10,16 @@ files = f"'{job['folder']}/*/*'"
 time_format = f", timestampformat = '{job['time_format']}'" if job["time_format"] else ""
 rows = {
     "csv": f"FROM read_csv({files}{time_format})",
+    "tsv": f"FROM read_csv({files}, delim = '\t')",
+    # Left to detect the layout of this log, it takes many times as long.
+    "w3c": f"""FROM read_csv({files}, delim = '\t', skip = 2, header = false, nullstr = '-', quote = '',
+        auto_detect = false, columns = {job["columns"]})""",
+    "applog": f"""
+        SELECT * REPLACE (time::TIMESTAMP AS time, thread::BIGINT AS thread) FROM (
+            SELECT unnest(regexp_extract(line, '{job["pattern"]}', {list(job["columns"])}))
+            FROM read_csv({files}, delim = '\t', quote = '', auto_detect = false, columns = {{'line': 'VARCHAR'}}))
+    """,
+    "delta": f"FROM read_parquet('{job['folder']}/*.parquet')",
     "jsonl": f"FROM read_ndjson({files})",
     "json": f"FROM read_json({files})",
     "parquet": f"FROM read_parquet({files})",
@@ -21,5 +31,10 @@ rows = {
             ['remote_host', 'ident', 'user', 'day', 'zone', 'request', 'status', 'size', 'referer', 'user_agent'])
     """,
 }[job["format"]]
+if job["query"]:
+    rows = f"WITH t AS ({rows}) {job['query']}"
+written = {"jsonl": "json", None: "parquet"}.get(job["into"], job["into"])
+options = f", PARTITION_BY ({job['partition_by']})" if job["partition_by"] else ", PER_THREAD_OUTPUT"
+place, options = (f"{job['table']}/rows.{job['into']}", "") if job["into"] else (job["table"], options)
 database = duckdb.connect(config={"autoinstall_known_extensions": False, "preserve_insertion_order": False})
-database.execute(f"COPY ({rows}) TO '{job['table']}' (FORMAT parquet, PER_THREAD_OUTPUT)")
+database.execute(f"COPY ({rows}) TO '{place}' (FORMAT {written}{options})")

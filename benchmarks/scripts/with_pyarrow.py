@@ -12,16 +12,17 @@ from pyarrow import csv
 
 def csv_options(job):
     parsers = [job["time_format"]] if job["time_format"] else None
+    delimiter = "\t" if job["format"] == "tsv" else ","
     return {
         "read_options": csv.ReadOptions(encoding=job["encoding"]),
-        "parse_options": csv.ParseOptions(newlines_in_values=job["has_line_breaks"]),
+        "parse_options": csv.ParseOptions(delimiter=delimiter, newlines_in_values=job["has_line_breaks"]),
         "convert_options": csv.ConvertOptions(strings_can_be_null=True, timestamp_parsers=parsers),
     }
 
 
 def read(job):
-    # The dataset scanner is the faster way for CSV only, and fails on files that it must transcode.
-    if job["format"] == "csv" and job["encoding"] == "utf-8":
+    # The dataset scanner is the faster way for CSV only, and fails on files that it must transcode or unpack.
+    if job["format"] in ("csv", "tsv") and job["encoding"] == "utf-8" and not job["packing"]:
         from pyarrow import dataset
 
         return dataset.dataset(job["folder"], format=dataset.CsvFileFormat(**csv_options(job))).scanner().to_reader()
@@ -31,7 +32,7 @@ def read(job):
 
 def read_file(path, job):
     if job["format"] == "csv":
-        return csv.read_csv(path, **csv_options(job))
+        return csv.read_csv(unpacked(path, job["packing"]), **csv_options(job))
     if job["format"] == "jsonl":
         from pyarrow.json import read_json
 
@@ -41,6 +42,19 @@ def read_file(path, job):
 
         return ParquetFile(path).read()
     return read_xml(path)
+
+
+def unpacked(path, packing):
+    """Arrow undoes gzip, bzip2 and zstd by itself."""
+    if packing == "xz":
+        import lzma
+
+        return lzma.open(path)
+    if packing == "zip":
+        import zipfile
+
+        return zipfile.ZipFile(path).open(path.stem)
+    return path
 
 
 def read_xml(path):
@@ -66,4 +80,4 @@ def typed(texts):
 
 if __name__ == "__main__":
     job = json.loads(sys.argv[1])
-    write_deltalake(job["table"], read(job))
+    write_deltalake(job["table"], read(job), partition_by=job["partition_by"], storage_options=job["storage"])
