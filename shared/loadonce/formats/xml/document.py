@@ -3,26 +3,29 @@
 import codecs
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import islice
-from typing import BinaryIO, NamedTuple, NoReturn
+from typing import BinaryIO, NamedTuple, NoReturn, TypeVar
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from loadonce import bytewise
 from loadonce.config.charsets import python_charset
 from loadonce.errors import BadFileError
 from loadonce.formats import limits
 
 # Elements that are dropped soon after they are made cost the garbage collector little.
 _CHUNK_BYTES = 16 << 10
+_SEARCHED_BYTES = 256 << 10
 _ELEMENTS_MAX = 500_000
 _DECLARED = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["']([\w.:-]+)""")
 _TAG = re.compile(rb"""(?s)<!--.*?-->|<!\[CDATA\[.*?]]>|<\?.*?\?>|(?P<tag><(?:[^>"']++|"[^"]*+"|'[^']*+')++>)""")
 _EXTERNAL_DTD = re.compile(
     r"""(?s)\A((?>\s|<\?.*?\?>|<!--.*?-->)*+<!DOCTYPE\s+\S+)(\s+(?:SYSTEM|PUBLIC)(?:\s*"[^"]*"|\s*'[^']*')+)"""
 )
+_Rows = TypeVar("_Rows")
 
 
 class Record(NamedTuple):
@@ -63,9 +66,13 @@ def local(name: str) -> str:
     return name.rpartition(":")[2]
 
 
+def is_data(attribute: str) -> bool:
+    """The others are XML's own bookkeeping."""
+    return not attribute.startswith(("xmlns", "xsi:"))
+
+
 def attributes(element: Element) -> dict[str, str]:
-    """Those that are data rather than XML's own bookkeeping."""
-    return {name: value for name, value in element.items() if not name.startswith(("xmlns", "xsi:"))}
+    return {name: value for name, value in element.items() if is_data(name)}
 
 
 def _refuse_entities(*_: object) -> NoReturn:
@@ -74,49 +81,92 @@ def _refuse_entities(*_: object) -> NoReturn:
 
 class Document:
     def __init__(self, stream: BinaryIO) -> None:
-        self._texts = _texts(stream)
-        builder, parser = TreeBuilder(), expat.ParserCreate("utf-8")
-        self.top = builder.start("", {})
-        """Holds the root element, with what has been read of it and not yet taken."""
+        self._texts = map(str.encode, filter(None, _texts(stream)))
+        self._put_back: deque[bytes] = deque()
         self.finished = False
         self.passed_list = ""
         """The path of the first element like a record that was passed over."""
         self.size = 0
         """The bytes read so far."""
-        self._parser = parser
+        self._parser = parser = expat.ParserCreate("utf-8")
         self._excerpt = Excerpt(b"", 0, 1)
         self._fed: list[bytes] = []
         self._unfinished = 0
         """Where the text starts that no finished record holds."""
-        starts: dict[Element, int] = {}
-        self._starts = starts
+        self._last: Record | None = None
+        """The record that starts there."""
+        self._has_typed_attributes = False
+        parser.buffer_text = True
+        parser.specified_attributes = True
+        parser.EntityDeclHandler = parser.NotStandaloneHandler = _refuse_entities
+        parser.AttlistDeclHandler = lambda *_: setattr(self, "_has_typed_attributes", True)
+        self._start_tree([])
+
+    def _start_tree(self, still_open: list[Element]) -> None:
+        builder, parser = TreeBuilder(), self._parser
+        self.top = builder.start("", {})
+        """Holds the root element, with what has been read of it and not yet taken."""
         open_element = builder.start
+        self._starts = starts = {open_element(each.tag, each.attrib): self._unfinished for each in still_open}
 
         def start(tag: str, given: dict[str, str]) -> None:
             starts[open_element(tag, given)] = parser.CurrentByteIndex
 
-        parser.buffer_text = True
-        parser.specified_attributes = True
         parser.StartElementHandler = start
         parser.EndElementHandler = builder.end
         parser.CharacterDataHandler = builder.data
-        parser.EntityDeclHandler = parser.NotStandaloneHandler = _refuse_entities
 
-    def read(self) -> None:
-        """Adds some more of the file to the tree: more inside a long record, which expat may scan anew."""
-        texts = list(islice(self._texts, 1 + (self.size - self._unfinished) // (4 * _CHUNK_BYTES)))
-        data, self.finished = "".join(texts).encode(), not texts
+    def _more(self, size: int) -> list[bytes]:
+        found: list[bytes] = []
+        while size > 0 and (text := self._put_back.popleft() if self._put_back else next(self._texts, b"")):
+            found.append(text)
+            size -= len(text)
+        return found
+
+    def _parse(self, data: bytes) -> None:
         self.size += len(data)
-        self._fed.append(data)
         try:
             if self.size:
                 self._parser.Parse(data, self.finished)
         except expat.ExpatError as error:
             raise BadFileError(f"It is not well-formed XML: {error}.") from None
+
+    def read(self) -> None:
+        """Adds some more of the file to the tree: more inside a long record, which expat may scan anew."""
+        data = b"".join(self._more(max(1, (self.size - self._unfinished) // 4)))
+        self.finished = not data
+        self._fed.append(data)
+        self._parse(data)
         element, depth = self.top, 0
         while len(element):
             element, depth = element[-1], depth + 1
             check_depth(depth)
+
+    def skim(self, read: Callable[[bytes, str, dict[str, str]], _Rows | None]) -> Iterator[tuple[_Rows, Excerpt]]:
+        """Blocks of records that `read` can take as text. Expat checks them, and builds nothing. Follows `release`."""
+        record = self._last
+        if not record or self._has_typed_attributes:
+            return
+        around = [self.top[0]]
+        while around[-1] is not record.element:
+            around.append(around[-1][-1])
+        while around[1:]:
+            begun, texts = self._excerpt, self._more(limits.BLOCK_BYTES)
+            data = b"".join([begun.data, *texts])
+            end = max(data.rfind(f"<{record.element.tag}{after}".encode(), -_SEARCHED_BYTES) for after in "> \r\n")
+            # Given less than it already has of a tag, expat may put it off until its next call.
+            rows = read(data[:end], local(record.element.tag), record.context) if end > 2 * len(begun.data) else None
+            if rows is None:
+                self._put_back.extendleft(reversed(texts))
+                return
+            parser = self._parser
+            parser.StartElementHandler = parser.EndElementHandler = parser.CharacterDataHandler = None
+            self._parse(data[len(begun.data) : end])
+            self._put_back.appendleft(data[end:])
+            self._excerpt = Excerpt(b"", self.size, begun.line + bytewise.count(memoryview(data)[:end], b"\n"))
+            self._unfinished = self.size
+            self._start_tree(around[:-1])
+            yield rows, replace(begun, data=data)
 
     def release(self) -> Excerpt:
         """The text of the records taken since the last call."""
@@ -129,7 +179,7 @@ class Document:
     def take(self, path: list[str], anywhere: bool, all_values: bool) -> list[Record]:
         """The finished records. With `all_values`, a value outside of them is an error."""
         records: list[Record] = []
-        starts = self._starts
+        starts, self._last = self._starts, None
         unfinished = next(reversed(starts.values()), 0)
 
         def walk(parent: Element, above: list[str], context: dict[str, str], growing: bool) -> None:
@@ -142,6 +192,7 @@ class Document:
                 if at_level and name == path[-1]:
                     if child is last:
                         unfinished = starts[child]
+                        self._last = Record(child, unfinished, context)
                     else:
                         records.append(Record(child, starts[child], context))
                     continue

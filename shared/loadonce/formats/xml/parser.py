@@ -15,7 +15,7 @@ from loadonce.config.columns import TypingOptions
 from loadonce.errors import BadFileError
 from loadonce.formats import limits, whole_tables
 from loadonce.formats.base import Input
-from loadonce.formats.xml import record_path
+from loadonce.formats.xml import flat, record_path
 from loadonce.formats.xml.document import Document, Excerpt, Record, attributes, check_depth, local
 
 _SAMPLE_BYTES = 256 << 10
@@ -53,14 +53,19 @@ class XmlReader:
         anywhere = given is not None and (given.startswith("//") or not given.startswith("/"))
         rows: list[dict[str, Any]] = []
         starts: list[int] = []
-        released, found_any = 0, False
+        due, found_any = _SAMPLE_BYTES, False
         while True:
             records = document.take(path, anywhere, all_values=not given)
             rows += map(_row, records)
             starts += [record.start for record in records]
-            if document.finished or document.size - released >= limits.BLOCK_BYTES:
+            if document.finished or document.size >= due:
                 yield from self._tables(rows, starts, document.release(), path[-1])
-                rows, starts, released, found_any = [], [], document.size, found_any or bool(rows)
+                nests = any(isinstance(value, dict | list) for row in rows[-1:] for value in row.values())
+                rows, starts, found_any = [], [], found_any or bool(rows)
+                for (table, offsets), excerpt in () if nests else document.skim(flat.read):
+                    found_any = True
+                    yield whole_tables.declared(table, self._columns), partial(_locate_flat, excerpt, offsets)
+                due = document.size + limits.BLOCK_BYTES
             if document.finished:
                 break
             document.read()
@@ -145,6 +150,10 @@ def _column(name: str, values: list[Any]) -> tuple[pa.Field, pa.StringArray]:
         values = [value if value is None or isinstance(value, str) else _to_json(value) for value in values]
     mark = JSON_TEXT if kinds and str not in kinds else None
     return pa.field(name, pa.string(), metadata=mark), pa.array(values, pa.string())
+
+
+def _locate_flat(excerpt: Excerpt, offsets: pa.Int32Array, position: int) -> tuple[int, str]:
+    return _locate(excerpt, [excerpt.start + offsets[position].as_py()], 0)
 
 
 def _locate(excerpt: Excerpt, starts: list[int], position: int) -> tuple[int, str]:
