@@ -1,10 +1,15 @@
+import csv
 import io
 import random
 from datetime import UTC, date, datetime, time, timedelta
 
+import pytest
 import xlsxwriter
 
+from loadonce.formats.xlsx import spelling
+from loadonce.formats.xlsx import workbook as workbooks
 from tests.support.dropping import declared, load
+from tests.support.parsing import parse
 
 FORMATS = {date: "d/m/yy", datetime: "yyyy-mm-dd hh:mm", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
 
@@ -104,3 +109,48 @@ def test_a_damaged_workbook_fails_or_loads_whole():
     loaded = load({f"{at}.xlsx": data[:at] + b"\x63" + data[at + 1 :] for at in places}, {"type": "xlsx"})
     assert loaded.failed
     assert loaded.column("n") == [1, 2] * (150 - len(loaded.failed))
+
+
+def test_columns_are_spelt_as_python_spells_each_cell():
+    rng = random.Random(4)
+    makers = [
+        lambda: rng.uniform(-1, 1) * 10.0 ** rng.randrange(-9, 20),
+        lambda: float(rng.randrange(10 ** rng.randrange(1, 19))),
+        lambda: round(rng.random(), rng.randrange(8)),
+        lambda: "".join(rng.choices('a日 ,"\r\n.e', k=rng.randrange(4))),
+        lambda: rng.random() < 0.5,
+        lambda: date(rng.randrange(1900, 9999), 2, 3),
+        lambda: datetime(2027, 1, 2, 3, 4, rng.randrange(60), rng.choice([0, 1000, 250_000])),  # noqa: DTZ001
+        lambda: time(rng.randrange(24), 5),
+    ]
+    for _ in range(200):
+        point = rng.choice(".,")
+        columns = [rng.sample(makers, rng.randrange(1, 4)) for _ in range(rng.randrange(2, 5))]
+        rows = [[rng.choice(column)() for column in columns] for _ in range(rng.randrange(1, 9))]
+        plain = {
+            float: lambda cell, point=point: repr(cell).removesuffix(".0").replace(".", point),
+            bool: lambda cell: str(cell).lower(),
+        }
+        expected, speller = io.StringIO(), spelling.Speller(point)
+        csv.writer(expected).writerows([plain.get(type(cell), str)(cell) for cell in row] for row in rows)
+        assert "".join(speller.lines(rows).to_pylist()) == expected.getvalue()
+        numbers = [repr(cell) for row in rows for cell in row if isinstance(cell, float)]
+        assert speller.has_three_decimals == any(text[-4:-3] == "." for text in numbers)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_limit_of_cells_holds_wherever_the_far_cell_is(seed, monkeypatch):
+    monkeypatch.setattr(workbooks, "_SAMPLE_BYTES", 700)
+    rng = random.Random(seed)
+    for _ in range(15):
+        width, row = rng.choice([1, 3, 26, 28]), rng.randrange(3, 130)
+        column = max(1, width + rng.choice([-1, 0, 0, 1, 30]))
+        is_over = rng.random() < 0.5
+        monkeypatch.setattr(workbooks, "CELLS_MAX", row * max(width, column) - is_over)
+        data = workbook(s=[[1] * width, *[[]] * (row - 2), [None] * (column - 1) + [1]])
+        assert ("span more than" in (parse(data).failure or "")) == is_over
+
+
+def test_the_text_of_all_cells_is_limited(monkeypatch):
+    monkeypatch.setattr(spelling, "UNPACKED_BYTES_MAX", 1 << 20)
+    assert "1 MB of text" in parse(workbook(s=[["x" * 30_000]] * 40)).failure

@@ -1,18 +1,18 @@
 """Spells a sheet's cells as CSV, so that its titles, header and notes are found as in any CSV file."""
 
-import csv
 import io
 import zipfile
 import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
-from python_calamine import CalamineError, CalamineWorkbook, CellError
+import pyarrow.compute as pc
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
+from loadonce import bytewise
 from loadonce.batch import Batch, Failed
 from loadonce.columns import POINT
 from loadonce.config.columns import TypingOptions
@@ -21,9 +21,12 @@ from loadonce.errors import BadFileError
 from loadonce.formats import whole_tables
 from loadonce.formats.base import Input
 from loadonce.formats.csv import Csv
-from loadonce.formats.xlsx.workbook import UNPACKED_BYTES_MAX, choose_sheet
+from loadonce.formats.xlsx.spelling import Speller
+from loadonce.formats.xlsx.workbook import choose_sheet
+from loadonce.parallel import chunked
 
 _HELD_BYTES_MAX = 128 << 20
+_CELLS_AT_ONCE = 100_000
 
 
 @dataclass
@@ -80,55 +83,21 @@ class XlsxReader:
                 with CalamineWorkbook.from_filelike(stream) as workbook:
                     cells = workbook.get_sheet_by_name(name, load_merged_cells=False)
                 if cells.start:
-                    self._write(cells.iter_rows(preserve_errors=True), sheet)
+                    self._write(cells, sheet)
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ParseError, CalamineError) as error:
             raise BadFileError(f"It is damaged, protected by a password or not an xlsx workbook ({error}).") from error
         sheet.text.seek(0)
         return sheet
 
-    def _write(self, rows: Iterable[list[Any]], sheet: _Sheet) -> None:
+    def _write(self, cells: CalamineSheet, sheet: _Sheet) -> None:
         point = self._config.decimal_separator or "."
-
-        def number(value: float) -> str:
-            text = repr(value)
-            if text[-4:-3] == ".":
-                sheet.point = point
-            return text.removesuffix(".0").replace(".", point)
-
-        spellings: dict[type, Any] = {float: number, bool: _boolean, timedelta: _duration, CellError: _error}
-        lines = _Lines(sheet)
-        csv.writer(lines).writerows(
-            [spell(cell) if (spell := spellings.get(type(cell))) else cell for cell in row] for row in rows
-        )
-
-
-class _Lines:
-    """Takes one row of CSV at a time."""
-
-    def __init__(self, sheet: _Sheet) -> None:
-        self._sheet = sheet
-
-    def write(self, row: str) -> None:
-        text, first_lines = self._sheet.text, self._sheet.first_lines
-        first_lines.append(first_lines[-1] + row.count("\n"))
-        # A lone empty cell is written in quotes.
-        text.write(b"\r\n" if row == '""\r\n' else row.encode())
-        if text.tell() > UNPACKED_BYTES_MAX:
-            raise BadFileError(f"Its cells hold more than the limit of {UNPACKED_BYTES_MAX >> 20} MB of text.")
-
-
-def _boolean(value: bool) -> str:
-    return "true" if value else "false"
-
-
-def _error(value: CellError) -> str:
-    return value.value
-
-
-def _duration(value: timedelta) -> str:
-    minutes, rest = divmod(abs(value), timedelta(minutes=1))
-    fraction = f".{rest.microseconds:06}".rstrip("0").rstrip(".")
-    return f"{'-' * (value < timedelta())}{minutes // 60}:{minutes % 60:02}:{rest.seconds:02}{fraction}"
+        speller = Speller(point)
+        rows: Iterator[list[Any]] = cells.iter_rows(preserve_errors=True)
+        for lines in map(speller.lines, chunked(rows, 1 + _CELLS_AT_ONCE // (1 + cells.total_width))):
+            sheet.text.write(bytewise.contents(lines))
+            ends = pc.cumulative_sum(bytewise.count_each(lines, b"\n"), start=sheet.first_lines[-1])
+            sheet.first_lines += ends.to_pylist()
+        sheet.point = point if speller.has_three_decimals else None
 
 
 def _by_sheet_row(batch: Batch, sheet: _Sheet) -> Batch:

@@ -6,12 +6,18 @@ import re
 import zipfile
 from collections.abc import Iterator
 from functools import reduce
+from string import ascii_uppercase, digits
 from typing import BinaryIO
 from xml.etree import ElementTree
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loadonce import bytewise
 from loadonce.columns import name_key
 from loadonce.errors import BadFileError
 from loadonce.formats import limits
+from loadonce.parallel import ordered_map
 
 _log = logging.getLogger(__name__)
 
@@ -20,6 +26,7 @@ CELLS_MAX = 10_000_000
 """Rows times columns, from A1 to the last value."""
 
 _INDEX_BYTES_MAX = 4 << 20
+_SAMPLE_BYTES = 128 << 10
 _VALUE = re.compile(rb"<(?:\w+:)?(?:v|is)[ >]")
 _FILLED_CELL = re.compile(rb"""r=["']([A-Z]{1,3})(\d+)["'][^>]*+(?<!/)>\s*+<(?!/)""")
 _UNCALCULATED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*+><f[^<]*+(?:</f>)?(?:<v ?/>|<v></v>)?</c>')
@@ -90,17 +97,45 @@ def _holds_values(archive: zipfile.ZipFile, member: str) -> bool:
 
 def _check_cells(archive: zipfile.ZipFile, member: str) -> None:
     """The reader fills the whole rectangle around the values, and would give nothing for a bare formula."""
-    rows: set[int] = set()
-    columns: set[int] = set()
-    for chunk in _chunks(archive, member):
-        if b"<f" in chunk and (formula := _UNCALCULATED.search(chunk)):
+    start = next(_chunks(archive, member), b"")[:_SAMPLE_BYTES]
+    widest = max((letters for letters, _ in _FILLED_CELL.findall(start)), key=_column_number, default=b"A")
+    # Most sheets are no wider than at their start, so a search for a cell outside this rectangle finds none.
+    column, row = _after(widest.decode(), ascii_uppercase), _after(str(CELLS_MAX // _column_number(widest)), digits)
+    outside = rf"""r=["'](?:(?:{column})\d+|[A-Z]+(?:{row}))["']"""
+
+    def reaches_outside(chunk: bytes) -> bool:
+        if bytewise.holds(chunk, b"<f") and (formula := _UNCALCULATED.search(chunk)):
             raise BadFileError(
                 f"The formula in cell {formula[1].decode()} has no saved result. "
                 "Open the workbook in a spreadsheet program and save it again."
             )
+        whole = bytewise.cut(chunk, pa.array([0, len(chunk)], pa.int32()))
+        return bool(pc.match_substring_regex(whole, outside).true_count)
+
+    if sum(ordered_map(reaches_outside, _chunks(archive, member), 2)):
+        _check_span(archive, member)
+
+
+def _after(last: str, alphabet: str) -> str:
+    """A pattern for the row numbers or column names that come after this one."""
+    anything = f"[{alphabet}]"
+    as_long = [
+        f"{last[:at]}[{later}]{anything * (len(last) - at - 1)}"
+        for at, character in enumerate(last)
+        if (later := alphabet.partition(character)[2])
+    ]
+    return "|".join([f"{anything}{{{len(last) + 1},}}", *as_long])
+
+
+def _column_number(letters: bytes) -> int:
+    return reduce(lambda total, code: total * 26 + code - 64, letters, 0)
+
+
+def _check_span(archive: zipfile.ZipFile, member: str) -> None:
+    rows = columns = 0
+    for chunk in _chunks(archive, member):
         if cells := _FILLED_CELL.findall(chunk):
-            letters, digits = zip(*cells, strict=True)
-            rows.add(max(map(int, set(digits))))
-            columns |= {reduce(lambda total, code: total * 26 + code - 64, name, 0) for name in set(letters)}
-            if max(rows) * max(columns) > CELLS_MAX:
+            letters, numbers = zip(*cells, strict=True)
+            rows, columns = max(rows, *map(int, set(numbers))), max(columns, *map(_column_number, set(letters)))
+            if rows * columns > CELLS_MAX:
                 raise _too_large(f"has a sheet whose values span more than {CELLS_MAX:,} cells")
