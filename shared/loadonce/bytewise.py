@@ -63,6 +63,13 @@ def cut(data: Data, offsets: pa.Int32Array) -> pa.BinaryArray:
     return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers, offset=offsets.offset)
 
 
+def between(data: Data, starts: pa.Int32Array, ends: pa.Int32Array) -> pa.BinaryArray:
+    """`data[start:end]` for each pair. They must be in order, and must not overlap."""
+    pairs = pc.add(starts.cast(pa.int64()), pc.shift_left(ends.cast(pa.int64()), 32))
+    edges = pa.Array.from_buffers(pa.int32(), 2 * len(pairs), [None, pairs.buffers()[1]])
+    return cut(data, edges).take(pa.arange(0, len(edges), 2))
+
+
 def offsets_of(texts: pa.Array) -> pa.Int32Array:
     """Where each text starts in its array's buffer, and then where the last one ends."""
     return pa.Array.from_buffers(pa.int32(), len(texts) + 1, [None, texts.buffers()[1]], offset=texts.offset)

@@ -1,5 +1,8 @@
 import gzip
+import random
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 from loadonce.errors import ConfigError
@@ -55,6 +58,28 @@ def test_ordinary_lines_give_what_the_pattern_gives():
         parsed, expected = parse("".join(lines)), parse("".join(lines), type="regex", pattern=access_log.PATTERN)
         assert parsed.rows == [[None if value == "-" else value for value in row[:-1]] for row in expected.rows]
         assert parsed.places == expected.places
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_damaged_lines_of_each_layout_give_what_the_pattern_gives(seed):
+    rng = random.Random(seed)
+    common = '192.0.2.1 - 安 [02/Jan/2027:15:00:01 +0900] "GET /a HTTP/1.1" 200 5'
+    lines = []
+    for _ in range(4000):
+        line = common + rng.choice(["", ' "-" "Bot (x)"', ' "" ""', ' "a b" "c" "d" 0.5', ' "-" "日" ', " 12"])
+        for _ in range(rng.randrange(3)):
+            at = rng.randrange(len(line) + 1)
+            line = line[:at] + rng.choice([*' "\\[]-é', "", " HTTP/2"]) + line[at + rng.randrange(2) :]
+        lines.append(line)
+    for some in (pa.array(lines), *(pa.array(lines[: at + 2])[at:] for at in range(40))):
+        assert access_log.extract(some).to_pylist() == pc.extract_regex(some, access_log.PATTERN).to_pylist()
+
+
+def test_lines_end_where_python_ends_them():
+    rng = random.Random(1)
+    files = ["".join(rng.choices(["a", " ", "\r", "\n", "\r\n"], k=rng.randrange(12))) for _ in range(300)]
+    for content, parsed in zip(files, parse_all(files, type="regex", pattern="(?P<all>.*)"), strict=True):
+        assert parsed.places == [(number, line) for number, line in enumerate(content.splitlines(), 1) if line.strip()]
 
 
 def test_fields_after_the_combined_format_are_kept():

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loadonce import bytewise
 from loadonce.batch import Batch, Failed
 from loadonce.columns import name_key
 from loadonce.config.parsers import CsvParser, RegexParser, TextParser
@@ -126,13 +127,13 @@ class Regex:
     def _match(self, run: list[_Lines] | Failed) -> tuple[list[_Lines], pa.Array, pa.Array] | Failed:
         if isinstance(run, Failed):
             return run
-        lines = pa.array([part.data.splitlines() for part in run], pa.list_(pa.string()))
+        lines = _split_lines([part.data for part in run])
         if self._built_in:
             return run, lines, access_log.extract(lines.values)
         return run, lines, pc.extract_regex(lines.values, self._pattern)
 
     def _batch(self, run: list[_Lines], lines: pa.ListArray, groups: pa.StructArray) -> Batch:
-        is_row = pc.not_equal(pc.ascii_trim_whitespace(lines.values), "")
+        is_row = pc.and_not(pc.not_equal(lines.values, ""), pc.ascii_is_space(lines.values))
         places = pc.indices_nonzero(is_row)
         offsets = lines.offsets.to_pylist()
         counts = [is_row[start:end].true_count for start, end in pairwise(offsets)]
@@ -172,6 +173,15 @@ class Regex:
         if self._built_in and not self._config.columns and columns["extra"].null_count == len(groups):
             del columns["extra"]
         return pa.table(columns)
+
+
+def _split_lines(parts: list[bytes]) -> pa.ListArray:
+    """What `splitlines` gives for each part."""
+    parts = [part.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in part else part for part in parts]
+    parts = [part + b"\n" if part and not part.endswith(b"\n") else part for part in parts]
+    lines = bytewise.split(b"".join(parts), b"\n")[:-1].view(pa.string())
+    starts = accumulate((bytewise.count(part, b"\n") for part in parts[:-1]), initial=0)
+    return pa.ListArray.from_arrays([*starts, len(lines)], lines)
 
 
 def _only_named_groups(pattern: str) -> str:
