@@ -203,8 +203,24 @@ def test_records_with_no_keys_are_rows():
     assert load({"a.jsonl": "{}\n{}\n", "b.json": '[{"a":1},{}]'}).column("a") == [None, None, 1, None]
 
 
-def test_an_array_under_a_comment_is_not_read_as_delimited_text():
-    assert load({"a.json": '// exported\n[{"a": 1, "b": 2}, {"a": 3, "b": 4}]'}).column("b")[-1] == 4
+@pytest.mark.parametrize(
+    ("text", "remarks"),
+    [
+        ("// exported\n[A, B, C]", [(1, "// exported")]),
+        ("```json\n[\n  A,\n  B,\n  C\n]\n```\n", [(1, "```json"), (7, "```")]),
+        ("/* a\nb */\n[A,\n# two\r\nB, C]", [(1, "/* a\nb */"), (4, "# two")]),
+        ('[A,\n// {"a": 9}\nB, C] // end', [(2, '// {"a": 9}'), (3, "// end")]),
+    ],
+)
+def test_a_comment_or_code_fence_is_rejected_alone(text, remarks):
+    for number, mark in enumerate("ABC"):
+        text = text.replace(mark, json.dumps({"a": number, "b": 2}))
+    loaded = load({"a.json": text})
+    assert (loaded.column("a"), [(r.line, r.raw) for r in loaded.rejects]) == ([0, 1, 2], remarks)
+
+
+def test_an_array_under_a_comment_is_still_found_to_be_cut_off():
+    assert "cut off" in load({"a.json": '// exported\n[{"a": 1}, {"a": 2}, {"a": 3},'}).failed["a.json"]
 
 
 def test_an_error_message_saved_as_json_is_not_an_empty_table():

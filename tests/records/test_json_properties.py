@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import re
 from decimal import Decimal
 
 import pyarrow as pa
@@ -17,6 +18,7 @@ from loadonce.formats.json import regular
 from loadonce.formats.records import open_parser
 from loadonce.jsontext import text_at
 from loadonce.jsontext.grammar import well_formed
+from loadonce.jsontext.scan import marks
 
 NUMBERS = ["0", "-7", "1.50", "2e3", "18446744073709551615", "0.12345678901234567890", "9007199254740993"]
 KEYS = ["a", "b", "名", 'q":', "", "x,y"]
@@ -209,3 +211,11 @@ def test_a_merge_gets_the_rows_inside_debezium_envelopes():
         "7",
         None,
     ]
+
+
+def test_marks_are_the_brackets_outside_strings():
+    rng = random.Random(5)
+    for _ in range(300):
+        data = spell(rng, rng.randrange(6), rng.choice(["", " "])).encode()
+        tokens = re.finditer(rb'"(?:[^"\\]|\\.)*"|([][{}])', data)
+        assert marks(data, b"[]{}").position.to_pylist() == [token.start() for token in tokens if token[1]]

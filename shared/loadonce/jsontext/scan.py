@@ -1,6 +1,6 @@
 """Finds the structure of JSON text with bitmaps, one bit a byte, and no step for each record.
 
-A Python integer serves as the bitmap. The running parity of the quotes tells which bytes are inside strings.
+The running parity of the quotes tells which bytes are inside strings.
 """
 
 import json
@@ -9,9 +9,10 @@ from typing import NamedTuple, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadonce.bytewise import as_numbers, contents, cut
+from loadonce.bytewise import as_numbers, contents, cut, holds, places, split, translate
 
 _ZERO, _ONE = pa.scalar(0, pa.int32()), pa.scalar(1, pa.int32())
+_SHIFTS, _LAST_BIT = [pa.scalar(1 << power, pa.uint64()) for power in range(6)], pa.scalar(63, pa.uint64())
 _STEPS = pa.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], pa.int32())
 
 
@@ -24,25 +25,27 @@ def first_bytes(texts: pa.BinaryArray) -> set[int]:
     return set(as_numbers(data).take(starts).unique().drop_null().to_pylist())
 
 
-def _bits(data: bytes, characters: bytes) -> int:
-    if len(characters) > 1:
-        data = data.translate(bytes.maketrans(characters, characters[:1] * len(characters)))
-    found = pc.equal(as_numbers(data), pa.scalar(characters[0], pa.uint8()))
-    return int.from_bytes(found.buffers()[1], "little") & ((1 << len(data)) - 1)
+def _as_first(data: bytes, characters: bytes) -> bytes:
+    """With the first of these characters in place of the others."""
+    return translate(data, bytes.maketrans(characters, characters[:1] * len(characters))) if characters[1:] else data
 
 
-def _mask(bits: int, size: int) -> pa.BooleanArray:
-    return pa.Array.from_buffers(pa.bool_(), size, [None, pa.py_buffer(bits.to_bytes(size // 8 + 1, "little"))])
+def _where(data: bytes, characters: bytes) -> pa.BooleanArray:
+    return pc.equal(as_numbers(_as_first(data, characters)), pa.scalar(characters[0], pa.uint8()))
 
 
-def _outside_strings(data: bytes) -> int:
-    if b"\\" in data:
+def _outside_strings(data: bytes) -> pa.BooleanArray:
+    if holds(data, b'\\"'):
         data = data.replace(b"\\\\", b"__").replace(b'\\"', b"__")
-    inside, shift, everything = _bits(data, b'"'), 1, (1 << len(data)) - 1
-    while shift < len(data):
-        inside ^= inside << shift
-        shift *= 2
-    return ~inside & everything
+    quotes = bytes(_where(data, b'"').buffers()[1]) + bytes(8)
+    words = pa.Array.from_buffers(pa.uint64(), len(quotes) // 8, [None, pa.py_buffer(quotes)])
+    for shift in _SHIFTS:
+        words = pc.bit_wise_xor(words, pc.shift_left(words, shift))
+    # A word's last bit is now the parity of its own quotes. It is inverted unless those before it are odd.
+    odd = pc.shift_right(words, _LAST_BIT)
+    odd_before = pc.bit_wise_and(pc.subtract(pc.cumulative_sum(odd), odd), _SHIFTS[0])
+    outside = pc.bit_wise_xor(words, pc.subtract(odd_before, _SHIFTS[0]))
+    return pa.Array.from_buffers(pa.bool_(), len(data), outside.buffers())
 
 
 class Marks(NamedTuple):
@@ -54,12 +57,12 @@ class Marks(NamedTuple):
 
 
 def marks(data: bytes, characters: bytes) -> Marks:
-    """Where these characters stand outside strings."""
-    return _marks(data, _mask(_bits(data, characters) & _outside_strings(data), len(data)))
+    """Where these characters stand outside strings. Quickest where they are few."""
+    position = places(split(_as_first(data, characters), characters[:1]), characters[:1])
+    return _marks(data, position.filter(_outside_strings(data).take(position)))
 
 
-def _marks(data: bytes, found: pa.BooleanArray) -> Marks:
-    position = pc.indices_nonzero(found).cast(pa.int32(), safe=False)
+def _marks(data: bytes, position: pa.Int32Array) -> Marks:
     step = _STEPS.take(as_numbers(data).take(position))
     return Marks(position, step, pc.cumulative_sum(step))
 
@@ -71,12 +74,12 @@ def _parts(containers: pa.BinaryArray) -> tuple[pa.Int32Array, pa.BinaryArray, p
     """
     data = bytes(contents(containers))
     outside = _outside_strings(data)
-    found = _mask(_bits(data, b",:[]{}") & outside, len(data))
-    if spaces := _bits(data, b" \t\r\n") & outside:
-        kept = pc.invert(_mask(spaces, len(data)))
+    found = pc.and_(_where(data, b",:[]{}"), outside)
+    if (spaces := pc.and_(_where(data, b" \t\r\n"), outside)).true_count:
+        kept = pc.invert(spaces)
         found = found.filter(kept)
         data = as_numbers(data).filter(kept).buffers()[1].slice(0, len(found)).to_pybytes()
-    position, step, depth = _marks(data, found)
+    position, step, depth = _marks(data, pc.indices_nonzero(found).cast(pa.int32(), safe=False))
     own = pc.equal(pc.subtract(depth, pc.min_element_wise(step, _ZERO)), _ONE)
     if own.false_count:
         position, step = position.filter(own), step.filter(own)

@@ -19,6 +19,10 @@ from loadonce.jsontext.values import Step, pointer_steps
 _LINE_BEFORE_RECORD = re.compile(rb'(?m)^\{[ \t]*".*\}[ \t\r]*\n\s*\{')
 _LAID_OUT = re.compile(rb"\s*(\[\s*[\[\]{]|\{[ \t\r]*\n)")
 _GAP = re.compile(r"[\s,:]*")
+_REMARK = rb"(?://|#|```)[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)"
+"""A comment or a code fence."""
+_REMARKS = re.compile(rb"(?:[\s,\[\]]*+(?>%s))++" % _REMARK)
+_OPENING = re.compile(rb"(?:\s|(?>%s))*+(.?)" % _REMARK)
 _AROUND_LINE = " \t\r,\x1e"
 _ZERO = pa.array([0], pa.int32())
 
@@ -99,7 +103,7 @@ def _values(file: int, chunks: Iterator[bytes], root: Sequence[Step], flatten: b
     unread = b""
     while chunk := unread or next(filter(None, chunks), b""):
         data, unread = data + chunk, b""
-        opening = opening or data.lstrip()[:1]
+        opening = opening or next(_OPENING.finditer(data))[1]
         position, step, depth = marks(data, b"[]{}" if root else b"{}")
         surplus = pc.index(depth, pa.scalar(-1, pa.int32())).as_py()
         closing = pc.and_(pc.equal(depth, 0), pc.less(step, 0))
@@ -124,8 +128,8 @@ def _values(file: int, chunks: Iterator[bytes], root: Sequence[Step], flatten: b
             data, unread, wrapper = b"", data[start:], data[:start].replace(b"\n", b" ")
         if len(data) > limits.ROW_BYTES_MAX:
             raise _too_long()
-    unclosed = opening == b"[" and not root and not data.rstrip().endswith(b"]")
-    if wrapper or unclosed or b"{" in data:
+    closed = any(rest.rstrip().endswith(b"]") for rest in (data, re.sub(_REMARK, b"", data)))
+    if wrapper or (opening == b"[" and not root and not closed) or b"{" in data:
         line += data.count(b"\n", 0, max(data.find(b"{"), 0))
         raise BadFileError(
             f"The JSON is cut off, or a quote or bracket is never closed, from line {line} on. "
@@ -182,14 +186,29 @@ def _filled(texts: pa.BinaryArray, file: pa.Int32Array, line: pa.Int64Array) -> 
 
 
 def _value_records(piece: Piece, separators: str) -> pa.Table:
-    spans = cut(piece.data, pa.concat_arrays([_ZERO, piece.ends]))
-    texts = pc.ascii_ltrim(spans.view(pa.string()), separators).view(pa.binary())
+    def texts_before(ends: pa.Int32Array) -> pa.BinaryArray:
+        spans = cut(piece.data, pa.concat_arrays([_ZERO, ends]))
+        return pc.ascii_ltrim(spans.view(pa.string()), separators).view(pa.binary())
+
+    texts = texts_before(ends := piece.ends)
+    if remarks := _remark_ends(piece.data, texts, ends):
+        texts = texts_before(ends := pa.concat_arrays([ends, pa.array(remarks, pa.int32())]).sort())
     line = pa.repeat(1, len(texts))
     if b"\n" in piece.data:
         line_ends = pc.cumulative_sum(pc.add(pc.binary_length(split(piece.data, b"\n")), 1))
-        starts = pc.subtract(piece.ends, pc.binary_length(texts)).cast(pa.int64())
+        starts = pc.subtract(ends, pc.binary_length(texts)).cast(pa.int64())
         line = pc.add(pc.search_sorted(line_ends, starts, side="right").cast(pa.int64()), 1)
-    return _filled(_trimmed(texts, " \t\r\n"), pa.repeat(pa.scalar(piece.file, pa.int32()), len(texts)), line)
+    if remarks or piece.data[-1:].isspace():
+        texts = _trimmed(texts, " \t\r\n")
+    return _filled(texts, pa.repeat(pa.scalar(piece.file, pa.int32()), len(texts)), line)
+
+
+def _remark_ends(data: bytes, texts: pa.BinaryArray, ends: pa.Int32Array) -> list[int]:
+    """Where to cut, so that a remark is rejected without the record under it."""
+    odd = pc.invert(pc.starts_with(texts, "{"))
+    spans = zip(pc.binary_length(texts).filter(odd).to_pylist(), ends.filter(odd).to_pylist(), strict=True)
+    found = (_REMARKS.match(data, end - length, end) for length, end in spans)
+    return [remarks.end() for remarks in found if remarks and remarks.end() < remarks.endpos]
 
 
 def _line_records(block: Sequence[Piece]) -> tuple[pa.Table, list[int]]:

@@ -115,6 +115,8 @@ def split(texts: pa.BinaryArray) -> Regular | None:
     alike = sample.filter(pc.equal(cuts, pc.mode(cuts)[0]["mode"]))
     if len(alike) * 4 < len(sample) * 3 or not (model := _model(alike[len(alike) // 2].as_py())):
         return None
+    if sum(all(field.after in text for field in model[1]) for text in alike.to_pylist()) * 2 <= len(alike):
+        return None
     regular = Regular(texts, *model)
     return regular if regular.fits.true_count * 2 > len(texts) else None
 
