@@ -77,3 +77,11 @@ def test_a_damaged_file_fails_alone_or_loads_whole():
     loaded = load(files | {"good.parquet": data}, {"type": "parquet"})
     assert len(loaded.failed) > 20
     assert loaded.column("n") == list(range(50)) * (len(files) + 1 - len(loaded.failed))
+
+
+def test_text_that_is_not_utf8_fails_its_file():
+    def texts(last):
+        return parquet({"s": pa.array([b"a", None, last]).view(pa.string())})
+
+    loaded = load({"bad": texts(b"\xff"), "good": texts("é".encode())})
+    assert (loaded.column("s"), "damaged" in loaded.failed["bad"]) == (["a", None, "é"], True)

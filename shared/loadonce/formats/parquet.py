@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from loadonce import bytewise
 from loadonce.batch import Batch, Failed
 from loadonce.columns import LITERAL
 from loadonce.config.columns import TypingOptions
@@ -36,7 +37,7 @@ class ParquetReader:
         first = 1
         try:
             for table in _tables(whole_tables.seekable(source, _HELD_BYTES_MAX)):
-                table.validate(full=True)
+                _validate(table)
                 marked = pa.schema(field.with_metadata(LITERAL) for field in table.schema)
                 table = pa.Table.from_arrays(table.columns, schema=marked)
                 yield whole_tables.declared(table, self._columns), partial(_locate, table, first)
@@ -45,6 +46,13 @@ class ParquetReader:
             if getattr(error, "errno", None) or isinstance(error, ConnectionError | TimeoutError | MemoryError):
                 raise
             raise BadFileError(f"It is damaged, cut off or not Parquet ({str(error).strip()}).") from error
+
+
+def _validate(table: pa.Table) -> None:
+    """The reader does not check that text is UTF-8, or that a decimal is within its precision."""
+    for column in table.columns:
+        for values in column.chunks:
+            values.validate(full=values.type != pa.string() or not bytewise.is_ascii(bytewise.contents(values)))
 
 
 def _tables(stream: BinaryIO) -> Iterator[pa.Table]:
