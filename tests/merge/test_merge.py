@@ -7,6 +7,7 @@ import pytest
 from deltalake import DeltaTable, Field, write_deltalake
 
 import loadonce
+from loadonce.engine.merging import outcome, slices
 from tests.support.product import folder_config, rows, write
 
 TABLE = "lake/events"
@@ -284,3 +285,16 @@ def test_a_rewritten_file_keeps_its_repeated_texts_small_and_right():
     assert sum(Path(uri).stat().st_size for uri in DeltaTable(TABLE).file_uris()) < size * 1.5 + 5000
     found = loadonce.query(TABLE, "select id from t where v = 'a text that repeats in 23 runs'")
     assert sorted(found["id"].to_pylist()) == list(range(115_000, 120_000))
+
+
+@pytest.mark.parametrize("keys", [["id"], ["name"], ["day", "name"]])
+def test_a_large_fold_takes_a_slice_of_the_keys_at_a_time(keys, monkeypatch):
+    monkeypatch.setattr(slices, "SLICE_ROWS", 1000)
+    sizes, fold = [], outcome.fold
+    monkeypatch.setattr(outcome, "fold", lambda changes: sizes.append(len(changes.key)) or fold(changes))
+    numbers = [number * 7919 % 5000 for number in range(10_000)]
+    lines = (f"{n},k{n},2027-01-0{n % 9 + 1},{row}\n" for row, n in enumerate(numbers))
+    deliver("a.csv", "id,name,day,v\n" + "".join(lines))
+    merge(keys)
+    assert dict(table()) == {number: row for row, number in enumerate(numbers)}
+    assert (loadonce.verify(TABLE).rows_checked, max(sizes) < 2000) == (5000, True)

@@ -124,7 +124,9 @@ class _Merger:
         state, order, history = self._state, self._order, self._history
         parts = slices(history, self._old if everything else self._new)
         arrived = lru_cache(1)(lambda part: order.sort(history.outline(self._new, part)))
-        floor = order.floor(self._sorted([order.landmarks(arrived(part)) for part in parts]), state.floor)
+        pieces = (order.sort(rows) for number in self._new for rows in history.outlines(number))
+        landmarks = map(order.landmarks, [arrived(None)] if parts == [None] else pieces)
+        floor = order.floor(self._sorted([history.outline([]), *landmarks]), state.floor)
         truncates = floor != state.floor
         dropped = None if truncates or everything else history.dropped_keys(self._old, drops)
         outlines = (self._outline(arrived(part), part, floor, dropped) for part in parts)

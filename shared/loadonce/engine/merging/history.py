@@ -97,10 +97,20 @@ class History:
 
     def outline(self, numbers: Sequence[int], mask: Mask | None = None) -> pa.Table:
         """What a fold needs of these files' rows."""
-        pieces = [self._with_places(self._outline_schema.empty_table(), 0)]
+        pieces = [self._with_places(self._outline_schema.empty_table(), pa.arange(0, 0))]
         for number in numbers:
-            pieces += self._outlines(number, mask(number) if mask else None)
+            pieces += self.outlines(number, mask(number) if mask else None)
         return pa.concat_tables(pieces).unify_dictionaries().combine_chunks()
+
+    def outlines(self, number: int, mask: pa.Array | None = None) -> Iterator[pa.Table]:
+        """One file's, a piece at a time."""
+        start = 0
+        for rows in self._pieces(number, self._outline_schema) if mask is None or mask.true_count else ():
+            part = pa.repeat(True, len(rows)) if mask is None else mask[start : start + len(rows)]
+            if part.true_count:
+                places = pc.add(pc.indices_nonzero(part).cast(pa.int64()), (number << _FILE_SHIFT) + start)
+                yield self._with_places(_as(_kept(rows, part), self._outline_schema), places)
+            start += len(rows)
 
     def keys_of(self, number: int) -> Iterator[pa.Table]:
         return self._read(number, self._key_schema)
@@ -125,7 +135,7 @@ class History:
     def moves(self, numbers: Sequence[int]) -> pa.Table:
         """The outline of the changes that give a row another key."""
         pieces = [self.outline([])]
-        for rows in (rows for number in numbers if self._has_old_keys(number) for rows in self._outlines(number)):
+        for rows in (rows for number in numbers if self._has_old_keys(number) for rows in self.outlines(number)):
             moved = rows.filter(rows[MOVED])
             ends = key_values(self.keys_in(moved), self.keys)
             pieces.append(moved.filter(pc.not_equal(ends[: len(moved)], ends[len(moved) :]).fill_null(True)))
@@ -170,23 +180,17 @@ class History:
             yield retype(_kept(rows, mask[start : start + len(rows)]), list(self._schema))
             start += len(rows)
 
-    def _outlines(self, number: int, mask: pa.Array | None = None) -> Iterator[pa.Table]:
-        start = 0
-        for rows in self._read(number, self._outline_schema) if mask is None or mask.true_count else ():
-            part = pa.repeat(True, len(rows)) if mask is None else mask[start : start + len(rows)]
-            if part.true_count:
-                yield _kept(self._with_places(rows, (number << _FILE_SHIFT) + start), part)
-            start += len(rows)
-
     def _has_old_keys(self, number: int) -> bool:
         with self._vault.open(self.files[number].name) as stream:
             return self.old_keys[0] in pq.read_schema(stream).names
 
     def _read(self, number: int, schema: pa.Schema) -> Iterator[pa.Table]:
-        pieces = read_parquet(self._vault, self.files[number].name, schema.names, as_dictionary=_LABELS)
-        return (aligned(retype(rows, list(schema)), schema) for rows in pieces)
+        return (_as(rows, schema) for rows in self._pieces(number, schema))
 
-    def _with_places(self, rows: pa.Table, start: int) -> pa.Table:
+    def _pieces(self, number: int, schema: pa.Schema) -> Iterator[pa.Table]:
+        return read_parquet(self._vault, self.files[number].name, schema.names, as_dictionary=_LABELS)
+
+    def _with_places(self, rows: pa.Table, places: pa.Array) -> pa.Table:
         """Also gives the old keys their keys' types. One that cannot be a key is no move."""
         is_given, is_valid = pa.repeat(False, len(rows)), pc.not_equal(rows[OP], DELETE)
         for name, key in zip(self.old_keys, self._key_schema, strict=True):
@@ -194,14 +198,16 @@ class History:
             is_given = pc.or_(is_given, texts.is_valid())
             is_valid = pc.and_(is_valid, pc.equal(texts.is_valid(), typed.is_valid()))
             rows = rows.set_column(rows.column_names.index(name), name, typed)
-        return rows.append_column(MOVED, pc.and_(is_given, is_valid)).append_column(
-            PLACE, pa.arange(start, start + len(rows))
-        )
+        return rows.append_column(MOVED, pc.and_(is_given, is_valid)).append_column(PLACE, places)
 
 
 def is_in_files(outline: pa.Table, first_number: int) -> pa.Array:
     """Which rows come from the file of this number or a later one."""
     return pc.greater_equal(outline[PLACE], first_number << _FILE_SHIFT).combine_chunks()
+
+
+def _as(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    return aligned(retype(rows, list(schema)), schema)
 
 
 def _kept(rows: pa.Table, mask: pa.Array) -> pa.Table:

@@ -11,7 +11,7 @@ from loadonce.changes.keys import has_key, key_values
 from loadonce.engine.merging.history import History, Mask
 
 SLICE_ROWS = 500_000
-_SLICES_MAX = 32
+_SLICES_MAX = 16
 """Each slice reads the log's keys again, so beyond this they grow instead."""
 _SAMPLES_A_SLICE = 100
 
