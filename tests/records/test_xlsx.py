@@ -111,7 +111,8 @@ def test_a_damaged_workbook_fails_or_loads_whole():
     assert loaded.column("n") == [1, 2] * (150 - len(loaded.failed))
 
 
-def test_columns_are_spelt_as_python_spells_each_cell():
+def test_columns_are_spelt_as_python_spells_each_cell(monkeypatch):
+    monkeypatch.setattr(spelling, "_ROWS_MIN", 4)
     rng = random.Random(4)
     makers = [
         lambda: rng.uniform(-1, 1) * 10.0 ** rng.randrange(-9, 20),

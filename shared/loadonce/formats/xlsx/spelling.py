@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +14,8 @@ from loadonce.errors import BadFileError
 from loadonce.formats.xlsx.workbook import UNPACKED_BYTES_MAX
 
 _SPECIAL = ',"\r\n'
+_ROWS_MIN = 500
+"""With fewer, the cost of each column outweighs the gain, and all cells are spelt as one."""
 
 
 class Speller:
@@ -25,7 +27,12 @@ class Speller:
 
     def lines(self, rows: Sequence[list[Any]]) -> pa.StringArray:
         """Each with its line end."""
-        columns = [_quoted(self._column(cells)) for cells in zip(*rows, strict=True)]
+        if len(rows) < _ROWS_MIN:
+            texts = _quoted(self._column(list(chain.from_iterable(rows))))
+            starts = pa.array(range(0, len(texts) + 1, len(rows[0])), pa.int32())
+            columns = [pc.binary_join(pa.ListArray.from_arrays(starts, texts), ",")]
+        else:
+            columns = [_quoted(self._column(cells)) for cells in zip(*rows, strict=True)]
         columns[-1] = pc.binary_join_element_wise(columns[-1], "", "\r\n")
         return pc.binary_join_element_wise(*columns, ",")
 

@@ -97,7 +97,8 @@ def _holds_values(archive: zipfile.ZipFile, member: str) -> bool:
 
 def _check_cells(archive: zipfile.ZipFile, member: str) -> None:
     """The reader fills the whole rectangle around the values, and would give nothing for a bare formula."""
-    start = next(_chunks(archive, member), b"")[:_SAMPLE_BYTES]
+    is_short = archive.getinfo(member).file_size <= _SAMPLE_BYTES
+    start = b"" if is_short else next(_chunks(archive, member), b"")[:_SAMPLE_BYTES]
     widest = max((letters for letters, _ in _FILLED_CELL.findall(start)), key=_column_number, default=b"A")
     # Most sheets are no wider than at their start, so a search for a cell outside this rectangle finds none.
     column, row = _after(widest.decode(), ascii_uppercase), _after(str(CELLS_MAX // _column_number(widest)), digits)
@@ -110,9 +111,9 @@ def _check_cells(archive: zipfile.ZipFile, member: str) -> None:
                 "Open the workbook in a spreadsheet program and save it again."
             )
         whole = bytewise.cut(chunk, pa.array([0, len(chunk)], pa.int32()))
-        return bool(pc.match_substring_regex(whole, outside).true_count)
+        return is_short or bool(pc.match_substring_regex(whole, outside).true_count)
 
-    if sum(ordered_map(reaches_outside, _chunks(archive, member), 2)):
+    if sum(ordered_map(reaches_outside, _chunks(archive, member), 1 if is_short else 2)):
         _check_span(archive, member)
 
 

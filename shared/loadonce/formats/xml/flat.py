@@ -17,6 +17,8 @@ from loadonce.formats import limits
 from loadonce.formats.xml.document import is_data, local
 
 _CELLS_MAX = 4 << 20
+_PARTS_MAX = 2000
+"""Kinds of tag, and their attributes. Each costs as much as reading some dozens of fields one by one."""
 _TAG_BYTES_MAX = 64 << 10
 """Expat may put off a much longer tag until its next call."""
 _NAME = r"[^\s/=!?'\"]+"
@@ -45,7 +47,7 @@ def read(data: bytes, tag: str, context: dict[str, str]) -> tuple[pa.Table, pa.I
         return None
     quoted = pc.split_pattern(tags, '"') if bytewise.holds(contents(tags), b'"') else None
     kinds = (tags if quoted is None else _without_values(quoted)).dictionary_encode()
-    if len(kinds.dictionary) > limits.COLUMNS_MAX:
+    if len(kinds.dictionary) + bytewise.count(contents(kinds.dictionary), b'"') > _PARTS_MAX:
         return None
     shapes = [shape for text in kinds.dictionary.to_pylist() if (shape := _SHAPE.fullmatch(text))]
     if len(shapes) < len(kinds.dictionary):
