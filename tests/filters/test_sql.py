@@ -1,8 +1,10 @@
+import gc
 import random
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 from loadonce import ConfigError
@@ -118,3 +120,16 @@ def test_what_depends_on_batches_or_reaches_outside_is_refused(query):
 def test_a_type_that_no_table_stores_is_refused():
     with pytest.raises(ConfigError, match="INTERVAL"):
         load(FILES, filters=sql("select to_days(n::int) as wait from t"))
+
+
+def test_no_batch_waits_for_the_garbage_collector():
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        load(FILES, None, sql("from t"))
+        gc.collect()
+        held = [each for each in gc.get_referents(*gc.garbage) if isinstance(each, pa.Table) and len(each)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    assert held == []

@@ -18,6 +18,8 @@ from loadonce.filters.row_wise import FILE_COLUMNS, PLACES, POSITION
 from loadonce.filters.tables import assemble, columns_of, reject, unknown_column
 
 _SPLIT = 4
+_RESULT_ROWS_MIN = 2048
+"""DuckDB sets memory aside for a whole batch of results, by default a million rows."""
 _UNSTORABLE = re.compile(r"\b(INTERVAL|UNION|BIT|BIGNUM|VARIANT|UHUGEINT|TIME WITH TIME ZONE)(?=$|[\[(),])")
 _MISSING = re.compile(r'Referenced column "(.*?)" (?:was )?not found|column named "(.*?)"|Column "(.*?)" in \w+ list')
 
@@ -48,36 +50,28 @@ class Sql:
     def __init__(self, config: SqlFilter) -> None:
         self._query = _rewritten(config.query)
         self._offered = [*row_wise.file_columns(config.query), POSITION]
+        self._outlines: dict[bytes, tuple[list[str], pa.Table]] = {}
 
     def __call__(self, batch: Batch, paths: Sequence[str]) -> Batch:
         table, places = batch.table, _places(batch, paths).select(self._offered)
         failures: dict[int, str] = {}
         with _database().cursor() as cursor:
-
-            def run(start: int, size: int) -> duckdb.DuckDBPyRelation:
-                cursor.register("t", table.slice(start, size))
-                cursor.register(PLACES, places.slice(start, size))
-                return cursor.sql(self._query)
-
-            def results(start: int, size: int) -> list[pa.Table]:
-                """DuckDB does not say which row failed, so ever smaller parts are tried."""
+            kinds, empty = self._outline(cursor, table, places)
+            parts, todo = [empty], [range(len(table))] if len(table) else []
+            while todo:
+                rows = todo.pop()
                 try:
-                    return [run(start, size).to_arrow_table()]
+                    parts.append(
+                        self._run(cursor, table, places, rows).to_arrow_table(max(len(rows), _RESULT_ROWS_MIN))
+                    )
                 except duckdb.Error as error:
-                    if size <= 1:
-                        failures[start] = f"the sql filter failed: {_message(error)}"
-                        return []
-                step, end = -(-size // _SPLIT), start + size
-                return [part for at in range(start, end, step) for part in results(at, min(step, end - at))]
-
-            try:
-                relation = run(0, 0)
-                kinds = [str(kind) for kind in relation.types]
-                _check_types(relation.columns, kinds)
-                empty = relation.to_arrow_table()
-            except duckdb.Error as error:
-                raise _config_error(error, table) from None
-            output = pa.concat_tables([empty, *(results(0, len(table)) if len(table) else [])])
+                    if len(rows) == 1:
+                        failures[rows[0]] = f"the sql filter failed: {_message(error)}"
+                        continue
+                    # DuckDB does not say which row failed, so ever smaller parts are tried.
+                    step = -(-len(rows) // _SPLIT)
+                    todo += [rows[at : at + step] for at in reversed(range(0, len(rows), step))]
+        output = pa.concat_tables(parts)
         positions = output.column(output.num_columns - 1).combine_chunks()
         columns = [
             (_marked(field, kind, table.schema), values)
@@ -91,6 +85,27 @@ class Sql:
             row=batch.row.take(positions),
             rejects=reject(batch, failures).rejects,
         )
+
+    def _run(
+        self, cursor: duckdb.DuckDBPyConnection, table: pa.Table, places: pa.Table, rows: range
+    ) -> duckdb.DuckDBPyRelation:
+        cursor.register("t", table.slice(rows.start, len(rows)))
+        cursor.register(PLACES, places.slice(rows.start, len(rows)))
+        return cursor.sql(self._query)
+
+    def _outline(
+        self, cursor: duckdb.DuckDBPyConnection, table: pa.Table, places: pa.Table
+    ) -> tuple[list[str], pa.Table]:
+        """The types that the query gives, and a table of them with no rows."""
+        if (key := table.schema.serialize().to_pybytes()) not in self._outlines:
+            try:
+                relation = self._run(cursor, table, places, range(0))
+                kinds = [str(kind) for kind in relation.types]
+                _check_types(relation.columns, kinds)
+                self._outlines[key] = kinds, relation.to_arrow_table(1)
+            except duckdb.Error as error:
+                raise _config_error(error, table) from None
+        return self._outlines[key]
 
 
 def _places(batch: Batch, paths: Sequence[str]) -> pa.Table:
