@@ -259,3 +259,12 @@ def test_pythons_json_reads_back_any_text(rows):
     table = pa.table(list(map(list, zip(*rows, strict=True))), ["a", 'b"'])
     content = b"".join(encode([table], table.schema, FileFormat(format="jsonl")))
     assert list(map(json.loads, content.splitlines())) == table.to_pylist()
+
+
+def test_pieces_made_on_threads_keep_their_order_and_row_numbers():
+    schema = pa.schema({"s": pa.string(), "empty": pa.string()})
+    pieces = [pa.Table.from_pylist([{"s": "," * n}] * (20_000 >> n), schema) for n in range(9)]
+    lines = b"".join(encode(pieces, schema, FileFormat(format="jsonl"))).splitlines()
+    assert list(map(json.loads, lines)) == pa.concat_tables(pieces).to_pylist()
+    with pytest.raises(loadonce.LoadonceError, match="Row 20,001 cannot be written"):
+        list(encode(pieces, schema, FileFormat(quote=None)))

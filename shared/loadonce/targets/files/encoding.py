@@ -10,13 +10,17 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from isal import isal_zlib
 
+from loadonce.bytewise import contents, holds, holds_only
 from loadonce.columns.arrays import per_distinct
 from loadonce.config.files import FileFormat
 from loadonce.errors import LoadonceError
+from loadonce.parallel import core_count, ordered_map
 from loadonce.targets.texts import as_text, plain
 
 _ROW_GROUP_BYTES = 16 << 20
 _GZIP_WINDOW = 31
+_THREADS_MAX = 4
+_PLAIN_IN_JSON = bytes(byte for byte in range(0x20, 0x100) if byte not in b'"\\')
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@＝＋－＠])"
 
 
@@ -24,11 +28,13 @@ class UnwritableError(LoadonceError):
     """A value cannot be written with these options."""
 
 
-def encode(tables: Iterable[pa.Table], schema: pa.Schema, options: FileFormat) -> Iterator[bytes]:
+def encode(
+    tables: Iterable[pa.Table], schema: pa.Schema, options: FileFormat, *, is_small: bool = False
+) -> Iterator[bytes]:
     """The tables have the schema's columns. The same rows always give the same bytes."""
     if options.format == "parquet":
         return _parquet(tables, schema, options)
-    chunks = _text(tables, schema, options)
+    chunks = _text(tables, schema, options, 1 if is_small else min(core_count(), _THREADS_MAX))
     return _gzipped(chunks) if options.compression == "gzip" else chunks
 
 
@@ -72,36 +78,40 @@ def _is_free_text(kind: pa.DataType) -> bool:
     return not (pa.types.is_primitive(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind))
 
 
-def _text(tables: Iterable[pa.Table], schema: pa.Schema, options: FileFormat) -> Iterator[bytes]:
+def _text(tables: Iterable[pa.Table], schema: pa.Schema, options: FileFormat, threads: int) -> Iterator[bytes]:
     charset = "utf-8-sig" if options.spreadsheet and options.charset == "utf-8" else options.charset
     encoder, newline = codecs.getincrementalencoder(charset)(), "\r\n" if options.newline == "CRLF" else "\n"
     write_lines = _json_lines if options.format == "jsonl" else _delimited_lines
 
-    def lines(rows: pa.Table) -> bytes:
-        utf8 = _joined(pc.binary_join_element_wise(write_lines(rows, options), "", newline))
+    def checked_lines(rows: pa.Table) -> tuple[int, dict[int, str], bytes]:
+        reasons = unwritable(rows, options)
+        return len(rows), reasons, b"" if reasons else bytes(contents(write_lines(rows, options, newline)))
+
+    def encoded(utf8: bytes) -> bytes:
         return utf8 if charset == "utf-8" else encoder.encode(utf8.decode())
 
     if options.format != "jsonl" and options.header_line:
-        header = pa.table([[name] for name in schema.names], schema.names)
-        if reasons := unwritable(header, options):
+        _, reasons, header = checked_lines(pa.table([[name] for name in schema.names], schema.names))
+        if reasons:
             raise UnwritableError(f"The header cannot be written: {reasons[0]}.")
-        yield lines(header)
+        yield encoded(header)
     done = 0
-    for rows in filter(len, tables):
-        if reasons := unwritable(rows, options):
+    for count, reasons, lines in ordered_map(checked_lines, filter(len, tables), threads):
+        if reasons:
             raise UnwritableError(f"Row {done + min(reasons) + 1:,} cannot be written: {reasons[min(reasons)]}.")
-        yield lines(rows)
-        done += len(rows)
+        yield encoded(lines)
+        done += count
     yield encoder.encode("", final=True)
 
 
-def _delimited_lines(rows: pa.Table, options: FileFormat) -> pa.StringArray:
+def _delimited_lines(rows: pa.Table, options: FileFormat, newline: str) -> pa.StringArray:
     cells = [_cells(plain(column), options) for column in rows.columns]
     lines = pc.binary_join_element_wise(
         *cells, options.separator, null_handling="replace", null_replacement=options.null_string
     )
     # Readers skip an empty line.
-    return pc.if_else(pc.equal(lines, ""), (options.quote or "") * 2, lines) if len(cells) == 1 else lines
+    lines = pc.if_else(pc.equal(lines, ""), (options.quote or "") * 2, lines) if len(cells) == 1 else lines
+    return _between("", lines, newline)
 
 
 def _cells(values: pa.Array, options: FileFormat) -> pa.StringArray:
@@ -110,8 +120,7 @@ def _cells(values: pa.Array, options: FileFormat) -> pa.StringArray:
     if options.spreadsheet and _is_free_text(values.type):
         texts = pc.if_else(pc.match_substring_regex(texts, _FORMULA), _between("'", texts, ""), texts)
     marks = [mark for mark in (escape, quote, options.separator, "\r", "\n") if mark]
-    content = _joined(texts.drop_null())
-    present = [mark for mark in marks if mark.encode() in content]
+    present = [mark for mark in marks if holds(contents(texts), mark.encode())]
     needs_quotes = pc.equal(texts, options.null_string)
     needs_quotes = pc.or_(needs_quotes, _holds(texts, present)) if present else needs_quotes
     for mark in present:
@@ -120,14 +129,18 @@ def _cells(values: pa.Array, options: FileFormat) -> pa.StringArray:
     if not quote or not (options.quote_policy == "all" or needs_quotes.true_count):
         return texts
     quoted = _between(quote, texts, quote)
-    return quoted if options.quote_policy == "all" else pc.if_else(needs_quotes, quoted, texts)
+    return (
+        quoted
+        if options.quote_policy == "all" or not needs_quotes.false_count
+        else pc.if_else(needs_quotes, quoted, texts)
+    )
 
 
-def _json_lines(rows: pa.Table, _: FileFormat) -> pa.StringArray:
+def _json_lines(rows: pa.Table, _: FileFormat, newline: str) -> pa.StringArray:
     parts: list[str | pa.StringArray] = []
     for name, column in zip(rows.column_names, rows.columns, strict=True):
         parts += [f"{',' if parts else '{'}{json.dumps(name, ensure_ascii=False)}:", _json(plain(column))]
-    return pc.binary_join_element_wise(*parts, "}", "", null_handling="replace", null_replacement="null")
+    return pc.binary_join_element_wise(*parts, "}" + newline, "", null_handling="replace", null_replacement="null")
 
 
 def _json(values: pa.Array) -> pa.StringArray:
@@ -139,7 +152,7 @@ def _json(values: pa.Array) -> pa.StringArray:
         return texts
     if pa.types.is_nested(kind):
         return texts
-    if kind == pa.string():
+    if kind == pa.string() and not holds_only(contents(texts), _PLAIN_IN_JSON):
         for mark, escaped in (("\\", "\\\\"), ('"', '\\"'), ("\n", "\\n")):
             texts = pc.replace_substring(texts, mark, escaped)
         if pc.any(pc.match_substring_regex(texts, r"[\x00-\x1f]")).as_py():

@@ -117,8 +117,9 @@ class FileWriter:
     ) -> None:
         schema = pa.schema([*intent.change.schema, *(LINEAGE_SCHEMA if options.lineage else ())])
 
-        def chunks(tables: Iterable[pa.Table]) -> Iterator[bytes]:
-            for number, chunk in enumerate(encode((aligned(rows, schema) for rows in tables), schema, options), 1):
+        def chunks(tables: Iterable[pa.Table], *, is_small: bool = False) -> Iterator[bytes]:
+            encoded = encode((aligned(rows, schema) for rows in tables), schema, options, is_small=is_small)
+            for number, chunk in enumerate(encoded, 1):
                 yield chunk
                 if number % _CHUNKS_A_CHECK == 0:
                     attempt.check()
@@ -138,7 +139,10 @@ class FileWriter:
                 else:
                     folder.write(output.name, chunks(chain([first], tables)))
 
-        for _ in ordered_map(lambda file: folder.write(file[0], chunks(file[1])), files(), folder.parallel_writes):
+        def write_small(file: tuple[str, list[pa.Table]]) -> None:
+            folder.write(file[0], chunks(file[1], is_small=True))
+
+        for _ in ordered_map(write_small, files(), folder.parallel_writes):
             pass
 
     def _runs(self, intent: Intent, columns: list[str] | None) -> Iterator[tuple[Lineage, pa.Table]]:
