@@ -87,7 +87,9 @@ def run_case(case: Case, scale: float, repeats: int | None) -> dict[str, Any]:
         allowed = [each.seconds_allowed(figures) for each in case.targets if _misses_speed(each, figures)]
         if allowed and _is_one_load(contenders[0]):
             steps = _profile(contenders[0], folders[contenders[0].name])
-            result["profile"] = {"steps": steps, "allowed": round(min(allowed) * len(os.sched_getaffinity(0)), 4)}
+            # Start-up can use only one core.
+            on_other_cores = max(min(allowed) - steps["Start-up"], 0) * (len(os.sched_getaffinity(0)) - 1)
+            result["profile"] = {"steps": steps, "allowed": round(min(allowed) + on_other_cores, 4)}
     return result
 
 

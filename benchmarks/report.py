@@ -91,7 +91,11 @@ def _row(result: Result) -> list[str]:
     memory, megabytes = bounds.pop("peak memory", None), f"{ours['peak_mb']:,.0f}"
     if memory:
         megabytes = ("{}" if memory["met"] else "**{}**").format(f"{megabytes} ({memory['goal'].removesuffix(' MB')})")
-    unjudged = {name: value for name, value in ours.items() if name.replace("_", " ") not in bounds}
+    unjudged = {
+        name: value
+        for name, value in ours.items()
+        if not any(value == each["value"] and name.split("_")[0] in label for label, each in bounds.items())
+    }
     return [
         result["title"],
         f"{ours['seconds']:.2f}",

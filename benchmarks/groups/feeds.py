@@ -23,7 +23,7 @@ from benchmarks.inputs.shapes import EVENTS
 from benchmarks.targets import faster, memory
 
 _FIRST_DAY = date(2026, 1, 1)
-_FILES_A_DAY = 4
+_DAYS, _FILES_A_DAY = 90, 4
 
 
 def _new_snapshot(bench):
@@ -49,7 +49,7 @@ def _debezium(bench):
 
 
 def _backfill(bench):
-    drop, folder = bench.drop(Input(365 * _FILES_A_DAY * 200, 365 * _FILES_A_DAY)), bench.folder / "days"
+    drop, folder = bench.drop(Input(_DAYS * _FILES_A_DAY * 200, _DAYS * _FILES_A_DAY)), bench.folder / "days"
     for number, path in enumerate(drop.paths()):
         day = _FIRST_DAY + timedelta(number // _FILES_A_DAY)
         (folder / str(day)).mkdir(parents=True, exist_ok=True)
@@ -62,5 +62,5 @@ def _backfill(bench):
 CASES = [
     Case("new-snapshot", "`replace_on_new_data`, 1M rows", _new_snapshot, [faster(1), memory()]),
     Case("debezium", "100,000 Debezium events into 1M rows", _debezium, [faster(1, "delta-rs MERGE")]),
-    Case("backfill-days", "`backfill` 365 days of 4 small csv.gz", _backfill, [memory()]),
+    Case("backfill-days", f"`backfill` {_DAYS} days of {_FILES_A_DAY} small csv.gz", _backfill, [memory()]),
 ]

@@ -16,8 +16,8 @@ from functools import cache
 from pathlib import Path
 
 START_UP, OTHER = "Start-up", "Other"
-# A sample goes to the innermost frame whose module fits one of these, the last that fits.
-MODULES = {
+# A sample goes to the innermost frame whose `module:function` fits one of these, the last that fits.
+PLACES = {
     OTHER: r"engine/|sources/",
     START_UP: r"__main__|cli/|config/loading",
     "Inflating": r"formats/decoders",
@@ -25,35 +25,37 @@ MODULES = {
     "Typing, checks": r"columns/|formats/csv/(quotes|doubts|misfits|notes|stacked|subtotals|swallowed|tally)",
     "Filters, merging": r"filters/|changes/|engine/merging/",
     "Manifest, commit": r"manifest/|engine/ledger/|targets/",
-    "Writing": r"storage/(parquet|statistics)|engine/staging/partition|targets/(files/|texts|delta/rewriting)",
+    "Writing": r"storage/(parquet|statistics)|.*/partitions|targets/(files/|texts|delta/rewriting)|.*:upload",
 }
 ORDER = [START_UP, "Inflating", "Parsing", "Typing, checks", "Filters, merging", "Writing", "Manifest, commit", OTHER]
 INTERVAL = 0.001
 
 
 @cache
-def step_of(filename):
-    _, is_ours, module = filename.rpartition("/loadonce/")
-    return next((step for step in reversed(MODULES) if is_ours and re.match(MODULES[step], module)), None)
+def step_of(filename, function):
+    _, is_ours, place = f"{filename}:{function}".rpartition("/loadonce/")
+    return next((step for step in reversed(PLACES) if is_ours and re.match(PLACES[step], place)), None)
 
 
 def step_at(frame):
     step = None
     while frame:
-        filename = frame.f_code.co_filename
-        step = START_UP if filename == "<frozen importlib._bootstrap>" else step or step_of(filename)
+        filename, function = frame.f_code.co_filename, frame.f_code.co_name
+        step = START_UP if filename == "<frozen importlib._bootstrap>" else step or step_of(filename, function)
         frame = frame.f_back
-    return step or OTHER
+    return step
 
 
 def sample(_, interrupted):
     frames = sys._current_frames() | {threading.get_ident(): interrupted}
+    main_step = step_at(interrupted) or OTHER
     for thread in threading.enumerate():
         # Linux's CPU clock of that thread. Unlike pthread_getcpuclockid, it is safe if the thread has just ended.
         with suppress(OSError, TypeError):
             now = time.clock_gettime(~thread.native_id << 3 | 6)
             before, clocks[thread] = clocks.get(thread, 0), now
-            seconds[step_at(frames.get(thread.ident))] += now - before
+            # A thread that is idle again has worked for the main one.
+            seconds[step_at(frames.get(thread.ident)) or main_step] += now - before
     signal.setitimer(signal.ITIMER_REAL, INTERVAL)
 
 

@@ -1,18 +1,27 @@
 """The benchmark's figures count only if its check of each output can fail."""
 
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 from deltalake import write_deltalake
 from pyarrow import csv
 
-from benchmarks import inputs
+from benchmarks import HERE, harness, inputs, report
+from benchmarks.contenders import cli, configured, folder_source
 from benchmarks.digests import BenchmarkError, check
+from benchmarks.inputs.formats import JsonLines
+from benchmarks.inputs.shapes import ORDERS
+from benchmarks.targets import faster
 
 
 @pytest.fixture
 def drop(tmp_path, monkeypatch):
     monkeypatch.setattr(inputs, "WORK", tmp_path)
+    monkeypatch.setattr(harness, "WORK", tmp_path)
     return inputs.generate(inputs.Input(300, 3))
 
 
@@ -45,3 +54,34 @@ def test_the_generated_rows_pass_in_any_order(drop):
 def test_any_other_table_fails(drop, change, message):
     with pytest.raises(BenchmarkError, match=message):
         checked(drop, change)
+
+
+def test_a_file_with_one_nested_value_changed_fails(drop):
+    orders = inputs.generate(inputs.Input(50, 1, JsonLines(), ORDERS))
+    check(orders.folder, orders.columns, orders.digest)
+    [path] = orders.paths()
+    path.write_text(path.read_text().replace('"quantity":1', '"quantity":2', 1))
+    with pytest.raises(BenchmarkError, match="values differ"):
+        check(orders.folder, orders.columns, orders.digest)
+
+
+def run(*contenders, targets=()):
+    return harness.run_case(harness.Case("case", "Case", lambda _: list(contenders), targets), 1, 1)
+
+
+def test_a_run_that_skips_its_filter_has_no_figures(drop):
+    filtered = drop.selecting("SELECT * FROM t WHERE id >= 100")
+    with pytest.raises(BenchmarkError, match="loadonce wrote a wrong table: it holds 300 rows, not 200"):
+        run(configured(filtered, folder_source(drop.folder)))
+
+
+def test_a_missed_speed_target_is_published_with_its_profile(drop):
+    result = run(cli(drop), replace(cli(drop), name="Polars"), targets=[faster(1000)])
+    steps = result["profile"]["steps"]
+    # These break when the product's modules move.
+    assert all(steps[step] > 0 for step in ("Start-up", "Parsing", "Manifest, commit"))
+    page = Path(shutil.copy(HERE.parent / "docs/performance.md", "page.md"))
+    report.publish({"large-files": {"title": "Slow", "machine": "Here", **result}}, page)
+    row, profile = sorted((line for line in page.read_text().splitlines() if line.startswith("| Slow")), key=len)[::-1]
+    assert "**speed against the fastest peer" in row
+    assert profile.startswith(f"| Slow | {steps['Start-up']:.2f} |")
