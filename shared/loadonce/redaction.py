@@ -46,7 +46,10 @@ def reveal_aliases(name: str) -> str:
 
 
 def with_aliases_of(name: str, part: str) -> str:
-    """Hides again what a part of the revealed name holds."""
-    for alias in re.findall(ALIAS, name):
-        part = part.replace(aliased.get(alias, alias), alias)
-    return part
+    """Hides again what a text has taken from the revealed name."""
+    aliases = {aliased[alias]: alias for alias in re.findall(ALIAS, name) if alias in aliased}
+    patterns = [
+        re.escape(text) if len(text) >= _SECRET_LENGTH_MIN else rf"(?<![^/]){re.escape(text)}(?![^/])"
+        for text in sorted(aliases, key=len, reverse=True)
+    ]
+    return re.sub("|".join(patterns), lambda found: aliases[found[0]], part) if aliases else part

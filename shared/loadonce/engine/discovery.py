@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Collection, Iterable, Iterator
-from operator import attrgetter
 
 from loadonce.engine.disposal import dispose
 from loadonce.engine.ledger.views import View
@@ -11,6 +10,7 @@ from loadonce.engine.results import HELD_REASON, RunResult
 from loadonce.errors import CommitConflictError
 from loadonce.model import FileInfo, FileRecord, State
 from loadonce.parallel import chunked
+from loadonce.redaction import reveal_aliases
 
 _PAGE_FILES = 10_000
 
@@ -44,6 +44,10 @@ def report_held(result: RunResult, pipeline: Pipeline) -> None:
         result.add_problem(pipeline.hide(record.key), State.HELD, HELD_REASON)
 
 
+def _real_path(file: FileInfo) -> str:
+    return reveal_aliases(file.path)
+
+
 class Discovery:
     """Counts in `result` the files that need nothing, and those that failed before."""
 
@@ -68,7 +72,7 @@ class Discovery:
                 yield FileInfo(key.removeprefix(store), record.size, record.version, record.modified)
 
         limit = self._pipeline.config.source.total_file_count_limit
-        yield from unlimited() if limit is None else heapq.nsmallest(limit, unlimited(), attrgetter("path"))
+        yield from unlimited() if limit is None else heapq.nsmallest(limit, unlimited(), _real_path)
 
     def _sift(self, page: list[FileInfo], again: Collection[str], held: dict[str, FileRecord]) -> list[FileInfo]:
         while self._view:

@@ -9,6 +9,7 @@ from loadonce.errors import CommitConflictError, FileChangedError, FileUnavailab
 from loadonce.model import FileInfo, FileRecord, State
 from loadonce.parallel import ordered_map
 from loadonce.plain import plural
+from loadonce.redaction import reveal_aliases
 from loadonce.sources.names import folder_of
 from loadonce.sources.settling import time_in
 
@@ -41,7 +42,7 @@ def dispose(pipeline: Pipeline, files: list[FileInfo], result: RunResult) -> Non
         """The listing went by this machine's clock, against which an upload may only look old."""
         if not options.shows_partial_uploads or options.completion_marker:
             return True
-        now, loaded = time_there(folder_of(file.path)), history[pipeline.key(file)][-1].recorded
+        now, loaded = time_there(folder_of(reveal_aliases(file.path))), history[pipeline.key(file)][-1].recorded
         return (clock.now() - loaded if now is None else now - file.modified) >= (options.settle_seconds or 0)
 
     options, time_there = pipeline.config.source, cache(partial(time_in, source))

@@ -99,7 +99,8 @@ def files(ledger: Ledger, state: str | None = None, containing: str = "") -> Ite
 
 
 def rejects(ledger: Ledger, containing: str = "") -> Iterator[RejectedRow]:
-    for page in chunked(ledger.existing().scan(with_rejects=True, containing=containing), _PAGE_FILES):
+    view = ledger.existing()
+    for page in chunked(view.scan(with_rejects=True, containing=view.hide(containing)), _PAGE_FILES):
         # Files that were packed together share the objects that hold their rejects.
         by_object: dict[str, dict[tuple[str, str], str]] = {}
         for record in page:

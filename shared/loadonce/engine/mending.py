@@ -23,6 +23,7 @@ from loadonce.engine.running import run_pipeline
 from loadonce.errors import ConfigError
 from loadonce.model import FileInfo, FileRecord, State
 from loadonce.plain import plural
+from loadonce.redaction import reveal_aliases
 from loadonce.targets.base import Change
 
 _UNLOADABLE = (State.LOADED, State.HELD, State.FAILED)
@@ -122,23 +123,34 @@ class FileMatcher:
 
     def __init__(self, patterns: Sequence[str], view: View | None) -> None:
         self._found: dict[str, set[str]] = {pattern: set() for pattern in patterns}
+        self._aliases = view.aliases if view else []
         self._tests = []
-        for pattern in patterns:
-            spellings = {pattern, Path(pattern).resolve().as_posix(), _as_key(pattern)}
-            spellings |= {view.hide(each) for each in spellings} if view else set()
+        forms = {pattern: (pattern, Path(pattern).resolve().as_posix(), _as_key(pattern)) for pattern in patterns}
+        # All are hidden first, since one pattern may spell out what an alias in another stands for.
+        hidden = {pattern: list(map(view.hide, each)) if view else each for pattern, each in forms.items()}
+        for pattern, each_form in hidden.items():
+            spellings = tuple(map(self._real, each_form))
             globs = [f"{start}{each}" for each in spellings for start in ("", "**/", "/**/")]
             compiled = glob.compile(globs, flags=glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.FORCEUNIX)
-            self._tests.append((pattern, tuple(spellings), compiled))
+            self._tests.append((pattern, spellings, compiled))
 
     def __call__(self, key: str) -> bool:
+        name = self._real(key)
         matched = {
             pattern
             for pattern, spellings, compiled in self._tests
-            if key in spellings or key.endswith(f"/{pattern}") or compiled.match(key)
+            if name in spellings or name.endswith(f"/{spellings[0]}") or compiled.match(name)
         }
         for pattern in matched:
             self._found[pattern].add(key)
         return bool(matched)
+
+    def _real(self, name: str) -> str:
+        """An alias whose text is unknown becomes one private-use character, so that no glob matches its letters."""
+        name = reveal_aliases(name)
+        for number, alias in enumerate(self._aliases):
+            name = name.replace(alias, chr(0xF0000 + number))
+        return name
 
     def check(self, where: str) -> None:
         for pattern, keys in self._found.items():

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Generator, Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,6 +18,7 @@ from loadonce.errors import MissingColumnError
 from loadonce.filters import build_chain
 from loadonce.formats.base import Input
 from loadonce.parallel import ahead, ordered_map
+from loadonce.redaction import aliased, reveal_aliases, with_aliases_of
 
 if TYPE_CHECKING:
     from loadonce.engine.merging.rows import ChangeRows
@@ -93,7 +95,7 @@ class RowReader:
         self._learn(parsed)
         if self._config.filters and parsed:
             try:
-                batch = self._filter(self._with_known_columns(batch), paths)
+                batch = self._filtered(self._with_known_columns(batch), paths)
             except MissingColumnError as error:
                 nothing = Batch(pa.table({}), batch.file[:0], batch.row[:0], batch.locate)
                 return Typed(nothing, parsed, rows_read, missing=error)
@@ -107,6 +109,14 @@ class RowReader:
             0 if self._parser.stop_on_invalid_record else before_filters if filters_stop else len(batch.rejects)
         )
         return Typed(batch, parsed, rows_read, batch.rejects[first_fatal:])
+
+    def _filtered(self, batch: Batch, paths: Sequence[str]) -> Batch:
+        """The filters see real paths, which their errors may quote."""
+        if not aliased:
+            return self._filter(batch, paths)
+        batch = self._filter(batch, list(map(reveal_aliases, paths)))
+        rejects = [each._replace(reason=with_aliases_of(paths[each.file], each.reason)) for each in batch.rejects]
+        return replace(batch, rejects=rejects)
 
     def _learn(self, parsed: pa.Schema) -> None:
         """Later batches start from these types. A lost update among threads costs only time."""

@@ -14,6 +14,7 @@ from loadonce.errors import BadFileError
 from loadonce.formats import records
 from loadonce.formats.base import Input, Parser
 from loadonce.formats.decoders import Content, contents
+from loadonce.redaction import redact
 
 _LOG = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:(?P<w3c>(?=#(?:Version|Software|Fields|Date):)(?:#[^\r\n]*+[\r\n]++)*?#Fields:)"
@@ -109,7 +110,7 @@ def _read_members(number: int, members: Iterator[Content], parsers: _Parsers, th
     rows = 0
     try:
         for member in members:
-            name = member.path.rpartition("/")[2]
+            name = redact(member.path.rpartition("/")[2])
             rows_before = rows
             for batch in parsers[_kind(member, parsers.config)].parse([_input(number, member)], threads):
                 if isinstance(batch, Failed):

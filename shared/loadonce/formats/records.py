@@ -7,6 +7,7 @@ from typing import Literal
 
 from loadonce.config.columns import TypingOptions
 from loadonce.formats.base import Parser
+from loadonce.redaction import reveal_aliases
 
 Kind = Literal["json", "xml", "parquet", "xlsx"]
 
@@ -19,6 +20,7 @@ _XML_ELEMENT = r"<[^\W\d][^<>]*>\s*<[^\s<>]"
 
 def detect(path: str, head: bytes) -> Kind | None:
     """The format that a file's name and first decoded bytes show. None leaves it to delimited text."""
+    path = reveal_aliases(path)
     # A page header or the footer follows the magic, and neither starts with a printable byte.
     if head.startswith(b"PAR1") and head[4:5] < b" " and head[4:5] not in b"\t\r\n":
         return "parquet"

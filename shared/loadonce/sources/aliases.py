@@ -5,6 +5,7 @@ spells the same text plainly, so a file has one key there whatever is a secret t
 """
 
 import hashlib
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -30,6 +31,13 @@ def aliases_in(names: Iterable[str]) -> list[str]:
     """The longest texts first, since they may hold the others."""
     found = {alias for name in names for alias in re.findall(ALIAS, name)}
     return sorted(found, key=lambda alias: (-_length(alias), alias))
+
+
+def learn_from_settings(aliases: Sequence[str]) -> None:
+    """For commands that match or order a table's files with no config, or with no listing."""
+    if not aliased.keys() >= set(aliases):
+        texts = (value.strip("/") for name, value in os.environ.items() if name.startswith("LOADONCE_SECRET_"))
+        aliased.update({alias: text for text in texts if (alias := _alias_of(text)) in aliases})
 
 
 def _alias_of(text: str) -> str:

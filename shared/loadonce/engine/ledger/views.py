@@ -113,7 +113,12 @@ class Ledger:
                 return None
             head = self.receipt(snapshot.receipt_id)
             if cursor and cursor.table_id == snapshot.table_id and self._catch_up(cursor, head):
-                self.on_view(view := View(snapshot, head, self.manifest, cursor.epoch))
+                view = View(snapshot, head, self.manifest, cursor.epoch)
+                if view.aliases:
+                    from loadonce.sources.aliases import learn_from_settings
+
+                    learn_from_settings(view.aliases)
+                self.on_view(view)
                 return view
             self.manifest.reset(cursor, snapshot.table_id)
         raise LoadonceError(f"The table {self.target.location} or its manifest keeps being replaced.")

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from loadonce.engine.merging.rows import OP, SNAPSHOT, TIME, TRUNCATE
 from loadonce.engine.naming import natural
 from loadonce.model import SOURCE_FILE, SOURCE_ROW
-from loadonce.redaction import reveal_aliases
+from loadonce.redaction import aliased, reveal_aliases
 
 _RUN_LENGTH = 40
 _FRACTION_DIGITS = 9
@@ -22,6 +22,10 @@ class Position(NamedTuple):
     row: int
     snapshot: str | None = None
 
+    @property
+    def place(self) -> tuple[float, str, int]:
+        return self.time, reveal_aliases(self.file), self.row
+
 
 class Order:
     def __init__(self, column: pa.Field | None) -> None:
@@ -34,7 +38,7 @@ class Order:
             # A snapshot's rows come before the changes that it ties with.
             changes[SNAPSHOT].is_null(),
             changes[TIME],
-            pc.rank(files.dictionary).take(files.indices),
+            pc.rank(_real(files.dictionary)).take(files.indices),
             changes[SOURCE_ROW],
         ]
         names = [str(number) for number in range(len(criteria))]
@@ -51,8 +55,8 @@ class Order:
         if other is None:
             return True
         if position.value is None or other.value is None:
-            return position[1:4] > other[1:4]
-        return (self._value(position).as_py(), *position[1:4]) > (self._value(other).as_py(), *other[1:4])
+            return position.place > other.place
+        return (self._value(position).as_py(), *position.place) > (self._value(other).as_py(), *other.place)
 
     def landmarks(self, sorted_changes: pa.Table) -> pa.Table:
         """The few changes that `floor` goes by: the last truncate, and each snapshot's earliest and last rows."""
@@ -83,7 +87,7 @@ class Order:
         if new.snapshot is None or old.snapshot is None:
             return later
         # A snapshot's highest value falls when its last-changed row is deleted, so name and time may overrule it.
-        is_rewrite = earlier is new and new.file == old.file
+        is_rewrite = earlier is new and reveal_aliases(new.file) == reveal_aliases(old.file)
         if is_rewrite or (earlier.time > later.time and natural(earlier.file) > natural(later.file)):
             return earlier._replace(value=earlier.value and later.value)
         return later
@@ -93,11 +97,9 @@ class Order:
         if floor is None:
             return pa.repeat(True, len(changes))
         files = changes[SOURCE_FILE].combine_chunks()
+        paths, path = _real(files.dictionary), reveal_aliases(floor.file)
         steps = [
-            (
-                pc.greater(files.dictionary, floor.file).take(files.indices),
-                pc.equal(files.dictionary, floor.file).take(files.indices),
-            ),
+            (pc.greater(paths, path).take(files.indices), pc.equal(paths, path).take(files.indices)),
             (pc.greater(changes[TIME], floor.time), pc.equal(changes[TIME], floor.time)),
         ]
         if self._column and floor.value is not None:
@@ -112,6 +114,11 @@ class Order:
     def _value(self, position: Position) -> Any:
         assert self._column is not None
         return _comparable(pa.array([position.value]).cast(self._column.type))[0]
+
+
+def _real(paths: pa.Array) -> pa.Array:
+    """An alias does not sort as the text that it stands for."""
+    return pa.array(map(reveal_aliases, paths.to_pylist()), pa.string()) if aliased else paths
 
 
 def _is_of(changes: pa.Table, snapshot: str | None) -> pa.ChunkedArray:
