@@ -19,7 +19,8 @@ from loadonce.targets.texts import as_text, plain
 
 _ROW_GROUP_BYTES = 16 << 20
 _GZIP_WINDOW = 31
-_THREADS_MAX = 4
+_THREADS_MAX = 2
+"""Each holds several copies of a batch, and a load has a bound on its memory."""
 _PLAIN_IN_JSON = bytes(byte for byte in range(0x20, 0x100) if byte not in b'"\\')
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@＝＋－＠])"
 
