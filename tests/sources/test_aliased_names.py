@@ -15,6 +15,9 @@ THEN = 1_700_000_000
 
 @pytest.fixture
 def config(monkeypatch):
+    # Such common words would otherwise stay masked in the messages of later tests.
+    monkeypatch.setattr(redaction, "_secrets", frozenset())
+
     def build(secret, source=None, filters=(), **out):
         monkeypatch.setenv("LOADONCE_SECRET_NAME", secret)
         redaction.aliased.clear()
