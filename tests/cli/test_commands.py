@@ -37,6 +37,10 @@ def test_query_formats_keep_values_exact():
         "2,,,,",
     ]
     assert '"big": 0.1234567890123456789012' in cli("query", TABLE, sql, "--format", "jsonl").stdout
+    odd = """select ok "100%s", day, 名前, -0.0::double z, id, _loaded_at at_ from t order by id"""
+    first, second = cli_json("query", TABLE, odd)
+    assert [*first.items()][:5] == [("100%s", True), ("day", "2027-01-02"), ("名前", 'a,"b"'), ("z", 0), ("Id", 1)]
+    assert second == first | {"100%s": None, "day": None, "名前": None, "Id": 2}
     assert cli_json("query", TABLE, "select count(*) n from t a, t b") == [{"n": 4}]
     assert "_source_file" in cli("query", TABLE).stdout
     assert "nope" in cli("query", TABLE, "select nope from t", status=1).stderr
