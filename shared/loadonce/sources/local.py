@@ -20,6 +20,7 @@ from loadonce.sources.streams import PinnedStream
 
 _GONE = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
 _log = logging.getLogger(__name__)
+_READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 class LocalFiles:
@@ -82,11 +83,17 @@ class LocalFiles:
 
     def read(self, file: FileInfo) -> bytes:
         try:
-            with open(to_native(file.path), "rb", buffering=0) as stream:
-                data = stream.readall()
-                if _version(os.fstat(stream.fileno())) != file.version:
+            # Half the system calls of `open`, and at each of them a thread loses its turn.
+            descriptor = os.open(to_native(file.path), _READ_ONLY)
+            try:
+                data = os.read(descriptor, file.size + 1)
+                if len(data) != file.size:
+                    data += b"".join(iter(lambda: os.read(descriptor, 1 << 20), b""))
+                if _version(os.fstat(descriptor)) != file.version:
                     raise changed(file)
                 return data
+            finally:
+                os.close(descriptor)
         except OSError as error:
             raise _failure(file, error) from error
 

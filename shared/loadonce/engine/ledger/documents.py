@@ -15,6 +15,7 @@ from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
+from isal import isal_zlib
 
 from loadonce.errors import FormatVersionError, LoadonceError
 from loadonce.model import ALIASES, DataFile, FileRecord
@@ -128,11 +129,11 @@ def document_name(folder: str, identity: int) -> str:
 
 
 def encode_document(header: dict[str, Any], records: Iterable[FileRecord]) -> bytes:
-    buffer, version = io.BytesIO(), 2 if ALIASES in header.get("carried", ()) else 1
-    with gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=1, mtime=0) as stream:
-        for line in itertools.chain([{"format": version, **header}], chunked(records, _RECORDS_A_LINE)):
-            stream.write(json.dumps(line, separators=(",", ":")).encode() + b"\n")
-    return buffer.getvalue()
+    version = 2 if ALIASES in header.get("carried", ()) else 1
+    lines = itertools.chain([{"format": version, **header}], chunked(records, _RECORDS_A_LINE))
+    packer = isal_zlib.compressobj(wbits=31)
+    parts = [packer.compress(json.dumps(line, separators=(",", ":")).encode() + b"\n") for line in lines]
+    return b"".join([*parts, packer.flush()])
 
 
 def decode_document(content: bytes, name: str) -> tuple[dict[str, Any], Callable[[], Iterator[FileRecord]]]:
