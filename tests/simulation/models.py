@@ -169,7 +169,9 @@ class Merge:
     def settled(self):
         for path, content in self.deliveries.current().items():
             merged = self._merged.get(content.family, (None, None))[1]
-            require(content.kind == "broken" or merged == content, f"{path} was never merged")
+            # Two deliveries with no rows can have the same bytes, and the second is then rightly skipped.
+            is_repeat = not content.rows and any(each.text == content.text for _, each in self._merged.values())
+            require(content.kind == "broken" or merged == content or is_repeat, f"{path} was never merged")
 
     def bad_lines(self):
         return None
