@@ -29,7 +29,7 @@ def main() -> None:
 
 def _reuse_freed_memory() -> None:
     """Otherwise each block of a few megabytes goes back to the kernel, and is faulted in again."""
-    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "250")
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "3000")
     if sys.platform == "linux":
         import ctypes
 
