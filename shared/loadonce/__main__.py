@@ -29,7 +29,8 @@ def main() -> None:
 
 def _reuse_freed_memory() -> None:
     """Otherwise each block of a few megabytes goes back to the kernel, and is faulted in again."""
-    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "3000")
+    # Four threads leave no room under the bound on memory to keep it long.
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "3000" if (os.cpu_count() or 1) < 4 else "250")
     if sys.platform == "linux":
         import ctypes
 
@@ -40,6 +41,7 @@ def _reuse_freed_memory() -> None:
 
 def _start_quickly() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.meta_path.insert(0, _WithoutPandas())
     modules = 0
 
@@ -56,10 +58,10 @@ def _start_quickly() -> None:
 
 
 class _WithoutPandas:
-    """Arrow imports NumPy and pandas wherever they are installed, and we use neither."""
+    """Arrow imports pandas and NumPy wherever it finds them. Only large JSON needs the second, and without Arrow."""
 
     def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name in ("numpy", "pandas"):
+        if name == "pandas" or (name == "numpy" and "loadonce.formats.json.spans" not in sys.modules):
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 

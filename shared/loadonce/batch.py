@@ -1,8 +1,9 @@
 """Rows on their way from a parser, through typing and filters, to a Parquet file."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -25,6 +26,31 @@ class Failed(NamedTuple):
 
     file: int
     reason: str
+
+
+def rows_by_file(files: pa.Int32Array) -> Counter[int]:
+    """In the order of the files."""
+    if len(files) and files[0] == files[-1]:
+        return Counter({files[0].as_py(): len(files)})
+    runs, counts = pc.run_end_encode(files), Counter[int]()
+    for file, (start, end) in zip(runs.values.to_pylist(), pairwise([0, *runs.run_ends.to_pylist()]), strict=True):
+        counts[file] += end - start
+    return counts
+
+
+def numbering(runs: Sequence[tuple[int, int, int]]) -> tuple[pa.Int32Array, pa.Int64Array]:
+    """A batch's `file` and `row`, from the file, first row and length of each run of rows."""
+    if len(runs) == 1:
+        [(file, row, length)] = runs
+        return pa.repeat(pa.scalar(file, pa.int32()), length), pa.arange(row, row + length)
+    ends = [*accumulate(length for _, _, length in runs)]
+    shifts = [row + length - end for (_, row, length), end in zip(runs, ends, strict=True)]
+
+    def repeated(values: pa.Array) -> pa.Array:
+        return pc.run_end_decode(pa.RunEndEncodedArray.from_arrays(pa.array(ends, pa.int32()), values))
+
+    files = repeated(pa.array([file for file, _, _ in runs], pa.int32()))
+    return files, pc.add(pa.arange(0, len(files)), repeated(pa.array(shifts, pa.int64())))
 
 
 @dataclass(frozen=True)

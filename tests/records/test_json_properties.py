@@ -14,7 +14,7 @@ from loadonce.config.parsers import CsvParser
 from loadonce.config.record_parsers import JsonParser
 from loadonce.formats import limits
 from loadonce.formats.base import Input
-from loadonce.formats.json import regular
+from loadonce.formats.json import model
 from loadonce.formats.records import open_parser
 from loadonce.jsontext import text_at
 from loadonce.jsontext.grammar import well_formed
@@ -148,7 +148,7 @@ STRAYS += [".5", "-.5", "-", "1-2", "-01", "1.2.3"]
 @pytest.mark.parametrize("seed", range(60))
 def test_a_line_like_its_neighbours_loads_only_if_it_is_json(seed, monkeypatch):
     monkeypatch.setattr(limits, "BLOCK_BYTES", 4000)
-    monkeypatch.setattr(regular, "ROWS_MIN", 4)
+    monkeypatch.setattr(model, "ROWS_MIN", 4)
     rng = random.Random(seed)
     keys, gap = rng.sample(list(SAME_KIND), rng.randrange(1, 6)), rng.choice(["", " "])
     lines = []

@@ -17,7 +17,7 @@ _recent_warnings: deque[str] = deque(maxlen=1000)
 
 
 def main() -> None:
-    from loadonce.cli.app import app
+    from loadonce.cli.app import for_command
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
@@ -29,7 +29,7 @@ def main() -> None:
     warnings.setFormatter(_Warning())
     logging.getLogger("loadonce").addHandler(warnings)
     try:
-        app(prog_name="loadonce")
+        for_command(sys.argv[1:2])(prog_name="loadonce")
     except LoadonceError as error:
         _give_up(f"error: {error}")
     except OSError as error:

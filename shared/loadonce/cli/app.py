@@ -1,5 +1,6 @@
 """Puts the commands together."""
 
+from copy import copy
 from typing import Annotated
 
 import typer
@@ -52,6 +53,16 @@ for _name, _alias in treasure_data.COMMANDS.items():
     app.command(_name, hidden=True)(_alias)
 app.add_typer(schedules.app, name="schedule")
 app.add_typer(manifest.app, name="manifest")
+
+
+def for_command(name: list[str]) -> typer.Typer:
+    """Typer prepares every command that it has, so it is given only the named one, if that is among them."""
+    own = [each for each in app.registered_commands if [each.name or getattr(each.callback, "__name__", "")] == name]
+    if not own:
+        return app
+    narrow = copy(app)
+    narrow.registered_commands, narrow.registered_groups = own, []
+    return narrow
 
 
 def _print_version(is_wanted: bool) -> None:

@@ -78,7 +78,7 @@ class Plain:
         return found
 
 
-def read_plain(texts: pa.Array) -> Plain | None:
+def read_plain(texts: pa.Array, *, may_start_with_zero: bool = True) -> Plain | None:
     """The fast path: Arrow's own conversion, and a look at the bytes for what it would wrongly accept."""
     present = texts.drop_null() if texts.null_count * 2 > len(texts) else texts
     view = Bytes(present)
@@ -94,7 +94,8 @@ def read_plain(texts: pa.Array) -> Plain | None:
         values = texts.cast(pa.float64() if fractions else pa.int64())
     except pa.ArrowInvalid:
         return None
-    if len(view.data) > len(texts) - texts.null_count and (zero_first := view.start_with(b"0")).true_count:
+    is_one_digit = len(view.data) == len(texts) - texts.null_count
+    if may_start_with_zero and not is_one_digit and (zero_first := view.start_with(b"0")).true_count:
         zeros = present.filter(zero_first)
         points = pc.starts_with(zeros, "0.").true_count if fractions else 0
         if points < len(zeros) and points + pc.equal(zeros, _ZERO).true_count < len(zeros):

@@ -34,9 +34,9 @@ class AzureTableTarget(OutputOptions, AzureCredentials):
     type: Literal["azure_table"]
     table: Annotated[str, AfterValidator(_table_name)]
     """The table. It is created if it is missing."""
-    partition_key: Columns = Field(default_factory=list)
+    partition_key: Columns = []
     """The columns that make the PartitionKey. Unset: the file version, or a hash of the row key."""
-    row_key: Columns = Field(default_factory=list)
+    row_key: Columns = []
     """The columns that make the RowKey. Unset: the file version and row, or in a merge `keys`."""
     state_path: str | None = None
     """The folder or URL for receipts and staged rows. Unset: in an Azure warehouse, or else this account."""

@@ -109,7 +109,7 @@ class RegexRule(Section):
 
 
 class CharacterRule(Section):
-    pass_types: list[Literal["a-z", "A-Z", "0-9"]] = Field(default_factory=list)
+    pass_types: list[Literal["a-z", "A-Z", "0-9"]] = []
     """The classes of characters that stay."""
     pass_characters: str = ""
     """Other characters that stay."""
@@ -154,9 +154,9 @@ Rule = Annotated[
 
 class RenameFilter(Section):
     type: Literal["rename"]
-    columns: dict[str, str] = Field(default_factory=dict)
+    columns: dict[str, str] = {}
     """The new name of each of these columns."""
-    rules: list[Rule] = Field(default_factory=list)
+    rules: list[Rule] = []
     """Applied to every name, in order, after `columns`."""
 
 

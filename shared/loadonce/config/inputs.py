@@ -88,7 +88,7 @@ class InputOptions(Section):
     """Take each file or folder that matches: `*`, `**`, `?`, `{a,b}` and `[0-9]`."""
     path: str | None = None
     """Take this one file or folder, which must exist."""
-    paths: list[str] = Field(default_factory=list)
+    paths: list[str] = []
     """Take these files or folders."""
     path_match_pattern: Annotated[str, AfterValidator(_regular_expression)] | None = None
     """Keep only the paths in which this regular expression is found."""

@@ -5,7 +5,7 @@ import re
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, model_validator
 
 from loadonce.config.base import Secret, Section
 from loadonce.config.patterns import checked
@@ -47,13 +47,13 @@ class OutputOptions(Section):
     """With `replace_on_new_data`: the new files are the parts of one snapshot."""
     allow_empty: bool = False
     """In the replace modes: let no files, an empty file or one with other columns replace the table."""
-    keys: list[str] = Field(default_factory=list)
+    keys: list[str] = []
     """With `merge`: the columns that identify a row."""
     order_by: str | None = None
     """With `merge`: the column that orders a key's changes. Unset: file time, path and row."""
     op_column: str | None = None
     """With `merge`: the column that says insert, update, delete or truncate."""
-    old_keys: list[str] = Field(default_factory=list)
+    old_keys: list[str] = []
     """With `merge`: the columns that hold a row's previous key, one for each of `keys`."""
     snapshot_pattern: Annotated[str, AfterValidator(checked)] | None = None
     """With `merge`: files whose path holds this regular expression replace the table."""

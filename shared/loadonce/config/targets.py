@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from loadonce.config.azure_table import AzureTableTarget
 from loadonce.config.base import ByType
@@ -30,7 +30,7 @@ class DeltaTarget(OutputOptions, AzureCredentials):
     """A timestamp, date or long (epoch seconds) column whose day partitions the table."""
     time_zone: TimeZone = "UTC"
     """The zone in which `time_column` is cut into days."""
-    partition_by: list[str] = Field(default_factory=list)
+    partition_by: list[str] = []
     """Columns whose values partition the table."""
 
     @model_validator(mode="after")

@@ -7,10 +7,9 @@ from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from loadonce import formats
-from loadonce.batch import Batch, Failed, Reject
+from loadonce.batch import Batch, Failed, Reject, rows_by_file
 from loadonce.columns import JSON_TEXT, LITERAL, Typer, name_key, unify
 from loadonce.config.columns import TypingOptions
 from loadonce.config.pipeline import PipelineConfig
@@ -88,7 +87,7 @@ class RowReader:
         )
 
     def _finish(self, batch: Batch, paths: Sequence[str]) -> Typed:
-        rows_read = rows_by_file(batch) + Counter(reject.file for reject in batch.rejects)
+        rows_read = rows_by_file(batch.file) + Counter(reject.file for reject in batch.rejects)
         batch, marks = self._changes.set_marks_aside(batch) if self._changes else (batch, None)
         batch = self._typed(batch)
         parsed, before_filters = batch.table.schema, len(batch.rejects)
@@ -138,14 +137,6 @@ class RowReader:
             if field.name not in table.schema.names:
                 table = table.append_column(field, pa.nulls(len(batch.row), field.type))
         return batch.with_table(table)
-
-
-def rows_by_file(batch: Batch) -> Counter[int]:
-    files = batch.file
-    if len(files) and files[0] == files[-1]:
-        return Counter({files[0].as_py(): len(files)})
-    counts = pc.value_counts(files)
-    return Counter(dict(zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist(), strict=True)))
 
 
 def _as_typed(table: pa.Table) -> pa.Table:

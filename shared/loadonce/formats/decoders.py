@@ -46,12 +46,21 @@ def read_fully(stream: BinaryIO, size: int) -> bytes:
     return _gather(stream.read, size)
 
 
+def read_parts(stream: BinaryIO, size: int) -> list[bytes]:
+    """`read_fully`, for a caller that is going to copy the bytes anyway."""
+    return _parts(stream.read_some if isinstance(stream, _Stream) else stream.read, size)
+
+
 def _gather(read: Callable[[int], bytes], size: int) -> bytes:
+    return b"".join(_parts(read, size))
+
+
+def _parts(read: Callable[[int], bytes], size: int) -> list[bytes]:
     parts = []
     while size and (part := read(size)):
         parts.append(part)
         size -= len(part)
-    return b"".join(parts)
+    return parts
 
 
 class _Expansion:
@@ -123,8 +132,10 @@ class _Stream(io.RawIOBase):
     def read(self, size: int | None = -1) -> bytes:
         if size is None or size < 0:
             return b"".join(iter(lambda: self.read(limits.BLOCK_BYTES), b""))
-        start = self._start.read(size)
-        return start + _gather(self._read, size - len(start))
+        return _gather(self.read_some, size)
+
+    def read_some(self, size: int) -> bytes:
+        return self._start.read(size) or self._read(size)
 
     def readinto(self, buffer: Any) -> int:
         data = self.read(len(buffer))

@@ -11,7 +11,7 @@ from loadonce import bytewise
 from loadonce.config.charsets import python_charset
 from loadonce.errors import BadFileError
 from loadonce.formats import limits
-from loadonce.formats.decoders import read_fully
+from loadonce.formats.decoders import read_fully, read_parts
 
 UNDECODED = "\ufdd0\ufdef"
 """Precedes the hex digits of a byte that is not UTF-8. Unicode reserves both characters for such use."""
@@ -64,8 +64,10 @@ class Chunk(NamedTuple):
             yield from half.split(lines_max)
 
 
-def chunks(stream: BinaryIO, charset: str | None, line_end: bytes | None = None) -> Iterator[Chunk]:
-    """At least one chunk. `line_end` is the only place to cut at; without it, any line end will do."""
+def chunks(
+    stream: BinaryIO, charset: str | None, line_end: bytes | None = None, or_else: bytes | None = None
+) -> Iterator[Chunk]:
+    """At least one chunk. `line_end` is the place to cut at, and `or_else` the only other. Unset, any line end does."""
     raw = read_fully(stream, limits.HEAD_BYTES)
     last = len(raw) < limits.HEAD_BYTES
     charset = _signed_charset(raw, charset)
@@ -74,23 +76,24 @@ def chunks(stream: BinaryIO, charset: str | None, line_end: bytes | None = None)
         decoder = codecs.getincrementaldecoder(charset)()
     else:
         _refuse_binary(raw)
-    rest, line = b"", 1
+    rest, held, line = b"", list[bytes](), 1
     while True:
         if decoder:
             try:
                 raw = decoder.decode(raw, last).encode()
             except UnicodeError as error:
                 raise _not_in_charset(error, str(charset), line) from None
-        if line == 1 and not rest:
+        if line == 1 and not (rest or held):
             raw = raw.removeprefix(codecs.BOM_UTF8)
         end = len(raw) if last else _after_last_line_end(raw, line_end)
+        end = end or (_after_last_line_end(raw, or_else) if or_else else 0)
         if len(rest) + (len(raw) if not end else 0) > limits.ROW_BYTES_MAX:
             raise BadFileError(
                 f"Line {line} is longer than {limits.ROW_BYTES_MAX >> 20} MiB, which is the limit. "
                 "Check the file's format and its line ends."
             )
         if end or last:
-            data = b"".join((rest, memoryview(raw)[:end])) if rest else raw[:end]
+            data = b"".join((rest, *held, raw[:end])) if rest or held else raw[:end]
             encoding, damaged = "utf-8", False
             if not decoder and not bytewise.is_ascii(data):
                 valid = charset in (None, "utf-8") and _is_utf8(data)
@@ -105,8 +108,12 @@ def chunks(stream: BinaryIO, charset: str | None, line_end: bytes | None = None)
             line += lines
         else:
             rest += raw
-        raw = read_fully(stream, limits.BLOCK_BYTES)
-        last = len(raw) < limits.BLOCK_BYTES
+        # The cut falls in a short last part, so the block is copied once, by a call that frees the GIL.
+        tail = limits.BLOCK_BYTES // 128
+        *held, raw = [*read_parts(stream, limits.BLOCK_BYTES - tail), *read_parts(stream, tail)] or [b""]
+        last = sum(map(len, held), len(raw)) < limits.BLOCK_BYTES
+        if held and (decoder or (line_end or b"\n") not in raw):
+            held, raw = [], b"".join((*held, raw))
 
 
 def count_lines(data: bytes) -> int:

@@ -94,9 +94,9 @@ class _OpenFile:
         self._name = name
         self._footers: list[pq.FileMetaData] = []
         self.with_nan = with_nan
-        repeating = [
-            name for name in self.schema.names if name not in (SOURCE_ROW, LOADED_AT) and _repeats(sample[name])
-        ]
+        flags = [field.name for field in self.schema if field.type == pa.bool_()]
+        never = {SOURCE_ROW, LOADED_AT, *flags}
+        repeating = [name for name in self.schema.names if name not in never and _repeats(sample[name])]
         # Smaller than plain values, and quicker, since there is less left to compress.
         counting = [field.name for field in self.schema if field.name not in repeating and _is_whole(field.type)]
         bounded = [
@@ -107,7 +107,7 @@ class _OpenFile:
             self.schema,
             compression="snappy",
             use_dictionary=repeating,
-            column_encoding=dict.fromkeys(counting, "DELTA_BINARY_PACKED"),
+            column_encoding=dict.fromkeys(counting, "DELTA_BINARY_PACKED") | dict.fromkeys(flags, "PLAIN"),
             write_statistics=bounded,
             write_batch_size=8192,
             store_schema=False,

@@ -9,12 +9,12 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadonce.batch import Batch, Failed, Reject
+from loadonce.batch import Batch, Failed, Reject, rows_by_file
 from loadonce.columns import unify
 from loadonce.config.pipeline import PipelineConfig
 from loadonce.engine.ledger.documents import ATTACHMENTS, Namer
 from loadonce.engine.planning import Task
-from loadonce.engine.reading import RowReader, Schemas, Typed, rows_by_file
+from loadonce.engine.reading import RowReader, Schemas, Typed
 from loadonce.engine.staging.inputs import Opener, Reading
 from loadonce.engine.staging.partitioning import Partitioning
 from loadonce.engine.staging.partitions import PartitionedFiles, Spill
@@ -101,7 +101,7 @@ class _PackWriter:
         self._pack = StagedPack([Reading(task) for task in tasks])
         self._keys = pa.array([task.key for task in tasks], pa.string())
         self._versions = pa.array([task.file.version for task in tasks], pa.string())
-        self._loaded_at = pa.scalar(workshop.started, pa.timestamp("us", "UTC"))
+        self._loaded_at = pa.array([workshop.started], pa.timestamp("us", "UTC"))
         self._required = workshop.required
         self._types: dict[str, tuple[str, pa.DataType]] = {}
         self._has_mixed_types = False
@@ -153,7 +153,7 @@ class _PackWriter:
         readings, batch = self._pack.readings, typed.batch
         for number, count in typed.rows_read.items():
             readings[number].rows_read += count
-        for number, count in rows_by_file(batch).items():
+        for number, count in rows_by_file(batch.file).items():
             readings[number].rows += count
         for reject in batch.rejects:
             reading = readings[reject.file]
@@ -197,11 +197,17 @@ class _PackWriter:
         # Parquet writes a whole dictionary into each row group, so each batch takes only its own part.
         first, last = batch.file[0].as_py(), batch.file[-1].as_py()
         numbers = pc.subtract(batch.file, pa.scalar(first, pa.int32()))
+        versions = self._versions[first : last + 1].dictionary_encode()
+        if len(self._loaded_at) < len(numbers):
+            self._loaded_at = pa.repeat(self._loaded_at[0], 2 * len(numbers))
         lineage = {
             SOURCE_FILE: pa.DictionaryArray.from_arrays(numbers, self._keys[first : last + 1]),
-            SOURCE_VERSION: self._versions[first : last + 1].dictionary_encode().take(numbers),
+            SOURCE_VERSION: pa.DictionaryArray.from_arrays(
+                numbers if len(versions.dictionary) == len(versions) else versions.indices.take(numbers),
+                versions.dictionary,
+            ),
             SOURCE_ROW: batch.row,
-            LOADED_AT: pa.repeat(self._loaded_at, len(numbers)),
+            LOADED_AT: self._loaded_at[: len(numbers)],
         }
         return pa.table([*batch.table.columns, *lineage.values()], [*batch.table.column_names, *lineage])
 

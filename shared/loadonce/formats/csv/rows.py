@@ -10,7 +10,7 @@ from functools import partial, reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadonce.batch import Batch, Reject
+from loadonce.batch import Batch, Reject, numbering
 from loadonce.columns import DELIMITER
 from loadonce.config.parsers import CsvParser
 from loadonce.formats.csv import blocks, misfits, notes
@@ -76,20 +76,16 @@ def _columns(tally: Tally) -> pa.Table:
 
 def _numbered(tally: Tally, table: pa.Table) -> Batch:
     block = tally.block
-    run_ends: list[int] = []
-    run_files: list[int] = []
-    run_offsets: list[int] = []
+    runs = []
     # For each file, the first row and record of each run.
     starts: dict[int, list[tuple[int, int]]] = defaultdict(list)
     rejects = []
-    record = position = piece = 0
+    record = piece = 0
     for stop in [*sorted(tally.fates), block.ends[-1]]:
         file = block.pieces[piece].file
         if stop > record:
             starts[file.number].append((file.rows + 1, record))
-            run_offsets.append(file.rows + 1 - position)
-            run_files.append(file.number)
-            run_ends.append(position := position + stop - record)
+            runs.append((file.number, file.rows + 1, stop - record))
             file.rows += stop - record
         if reason := tally.fates.get(stop):
             file.rows += 1
@@ -101,12 +97,4 @@ def _numbered(tally: Tally, table: pa.Table) -> Batch:
         first_row, first_record = starts[file][bisect_left(starts[file], (row + 1,)) - 1]
         return block.locate(first_record + row - first_row)
 
-    files = _repeated(run_ends, pa.array(run_files, pa.int32()))
-    rows = pc.add(pa.arange(0, position), _repeated(run_ends, pa.array(run_offsets, pa.int64())))
-    return Batch(table, files, rows, locate, rejects)
-
-
-def _repeated(ends: list[int], values: pa.Array) -> pa.Array:
-    if len(values) <= 1:
-        return pa.repeat(values[0], ends[0]) if ends else values
-    return pc.run_end_decode(pa.RunEndEncodedArray.from_arrays(pa.array(ends, pa.int32()), values))
+    return Batch(table, *numbering(runs), locate, rejects)

@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadonce.bytewise import cut, split
+from loadonce.bytewise import count, cut, split
 from loadonce.config.record_parsers import JsonParser
 from loadonce.errors import BadFileError
 from loadonce.formats import limits, text
@@ -34,6 +34,8 @@ class Piece(NamedTuple):
     """Where each record ends. None means that each line is a record."""
     at_root: bool = False
     """The records are the elements at `root` already."""
+    lines: int = 0
+    """How many, if each is a record."""
 
 
 def _too_long() -> BadFileError:
@@ -45,12 +47,11 @@ def _too_long() -> BadFileError:
 
 def pieces(file: int, stream: BinaryIO, config: JsonParser) -> Iterator[Piece]:
     """All the text of a file. Lines stand alone, so that a broken one cannot swallow the next."""
-    chunks = text.chunks(stream, config.charset, b"}")
+    chunks = text.chunks(stream, config.charset, b"\n", b"}")
     first = next(chunks)
-    head, later = _utf8(first), map(_utf8, chunks)
-    if _holds_lines(head, first.last):
-        return _lines(file, head, later)
-    return _values(file, chain([head], later), pointer_steps(config.root or ""), config.flatten_json_array)
+    if _holds_lines(head := _utf8(first), first.last):
+        return _lines(file, chain([first], chunks))
+    return _values(file, chain([head], map(_utf8, chunks)), pointer_steps(config.root or ""), config.flatten_json_array)
 
 
 def _utf8(chunk: text.Chunk) -> bytes:
@@ -76,24 +77,28 @@ def _is_object(line: bytes) -> bool:
         return False
 
 
-def _lines(file: int, first: bytes, later: Iterator[bytes]) -> Iterator[Piece]:
+def _lines(file: int, chunks: Iterator[text.Chunk]) -> Iterator[Piece]:
+    """A piece ends before a line that starts a record, since one may be spread over several."""
+
+    def piece(data: bytes, lines: int | None = None) -> Piece:
+        return Piece(file, data, lines=count(data, b"\n") if lines is None else lines)
+
     rest = b""
-    for chunk, following in pairwise(chain([first], later, [None])):
+    for chunk, following in pairwise(chain(chunks, [None])):
         assert chunk is not None
+        data = rest + _utf8(chunk)
         if following is None:
-            yield Piece(file, b"".join((rest, chunk, b"" if (chunk or rest).endswith(b"\n") else b"\n")))
-            return
-        is_long = len(rest) + len(chunk) > limits.ROW_BYTES_MAX
-        if end := chunk.rfind(b"\n{") + 1:
-            yield Piece(file, b"".join((rest, memoryview(chunk)[:end])))
-            rest = chunk[end:]
-        elif not is_long:
-            rest += chunk
-        elif end := (rest := rest + chunk).rfind(b"\n") + 1:
-            yield Piece(file, rest[:end])
-            rest = rest[end:]
+            yield piece(data if data.endswith(b"\n") else data + b"\n")
+        elif data.endswith(b"\n") and following.data.startswith(b"{"):
+            yield piece(data, None if rest or b"\r" in data else chunk.lines)
+            rest = b""
         else:
-            raise _too_long()
+            is_long = len(data) > limits.ROW_BYTES_MAX
+            if end := data.rfind(b"\n{") + 1 or (data.rfind(b"\n") + 1) * is_long:
+                yield piece(data[:end])
+            elif is_long:
+                raise _too_long()
+            rest = data[end:]
 
 
 def _values(file: int, chunks: Iterator[bytes], root: Sequence[Step], flatten: bool) -> Iterator[Piece]:
@@ -160,14 +165,10 @@ def _array_start(data: bytes, root: Sequence[Step]) -> int:
         return 0
 
 
-def to_records(block: Sequence[Piece], separators: str) -> tuple[pa.Table, list[int]]:
+def value_records(block: Sequence[Piece], separators: str) -> tuple[pa.Table, list[int]]:
     """The records' `text`, `file` and `line`, counted from each piece's start; and each piece's line ends."""
-    if block[0].ends is None:
-        table, counts = _line_records(block)
-    else:
-        table = pa.concat_tables([_value_records(piece, separators) for piece in block]).combine_chunks()
-        counts = [_line_ends(piece.data) for piece in block]
-    return table, counts
+    table = pa.concat_tables([_value_records(piece, separators) for piece in block]).combine_chunks()
+    return table, [_line_ends(piece.data) for piece in block]
 
 
 def _line_ends(data: bytes) -> int:
@@ -211,14 +212,14 @@ def _remark_ends(data: bytes, texts: pa.BinaryArray, ends: pa.Int32Array) -> lis
     return [remarks.end() for remarks in found if remarks and remarks.end() < remarks.endpos]
 
 
-def _line_records(block: Sequence[Piece]) -> tuple[pa.Table, list[int]]:
-    lines = split(b"".join(piece.data for piece in block), b"\n")[:-1]
-    counts = [_line_ends(piece.data) for piece in block[:-1]]
-    counts.append(len(lines) - sum(counts))
-    ends = pc.cumulative_sum(pa.array(counts, pa.int64()))
-    piece_of = pc.run_end_decode(pa.RunEndEncodedArray.from_arrays(ends, pa.arange(0, len(block))))
-    file = pa.array([piece.file for piece in block], pa.int32()).take(piece_of)
-    line = pc.subtract(pa.arange(1, len(lines) + 1), pc.subtract(ends, pa.array(counts)).take(piece_of))
+def line_records(block: Sequence[Piece], joined: bytes | pa.BinaryArray) -> tuple[pa.Table, list[int]]:
+    """As `value_records`. `joined` is the pieces' data, or their lines if each is known to be a record."""
+    lines = split(joined, b"\n")[:-1] if isinstance(joined, bytes) else joined
+    counts = [piece.lines for piece in block]
+    file = pa.concat_arrays([pa.repeat(pa.scalar(piece.file, pa.int32()), piece.lines) for piece in block])
+    line = pa.concat_arrays([pa.arange(1, piece.lines + 1) for piece in block])
+    if lines is joined:
+        return pa.table({"text": lines, "file": file, "line": line}), counts
     if pc.starts_with(lines, "{").false_count:
         texts = _join_continued(lines, _trimmed(lines, _AROUND_LINE), line)
     else:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadonce.batch import Batch, Failed
+from loadonce.batch import Batch, Failed, numbering, rows_by_file
 from loadonce.config.columns import TypingOptions
 from loadonce.config.record_parsers import JsonParser
 from loadonce.errors import BadFileError
@@ -86,9 +86,15 @@ class JsonReader:
     def _parse_block(self, block: list[Piece] | Failed) -> list[_Parsed | Failed]:
         if isinstance(block, Failed):
             return [block]
-        records, counts = framing.to_records(block, " \t\r\n," if self._config.root else " \t\r\n,[]")
+        shaped = None
+        if block[0].ends is None:
+            data = b"".join(piece.data for piece in block)
+            shaped = self._tabulator.regular_lines(data, sum(piece.lines for piece in block))
+            records, counts = framing.line_records(block, shaped.texts if shaped else data)
+        else:
+            records, counts = framing.value_records(block, " \t\r\n," if self._config.root else " \t\r\n,[]")
         try:
-            rows = self._tabulator.rows(records, block[0].at_root)
+            rows = self._tabulator.rows(records, block[0].at_root, shaped)
         except (BadFileError, MixedSpellingsError) as error:
             if len(block) == 1:
                 return [Failed(block[0].file, str(error))]
@@ -105,20 +111,20 @@ def _may_follow(last: Piece, piece: Piece) -> bool:
 
 def _batch(rows: Rows, rows_before: Counter[int], lines_before: Counter[int]) -> Batch:
     file, line, text = (column(rows.records, name) for name in ("file", "line", "text"))
-    runs = pc.run_end_encode(file, run_end_type=pa.int64())
     shifts: dict[int, int] = {}
-    start = 0
-    for number, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
+    runs, start = [], 0
+    for number, count in rows_by_file(file).items():
+        runs.append((number, rows_before[number] + 1, count))
         shifts[number] = rows_before[number] + 1 - start
-        rows_before[number] += end - start
-        start = end
+        rows_before[number] += count
+        start += count
     first_lines = {number: lines_before[number] for number in shifts}
-    shift = pc.run_end_decode(pa.RunEndEncodedArray.from_arrays(runs.run_ends, pa.array(shifts.values())))
 
     def locate(number: int, row: int) -> tuple[int, str]:
         position = row - shifts[number]
-        return first_lines[number] + line[position].as_py(), text[position].as_py().decode(errors="backslashreplace")
+        raw = text[position].as_py().rstrip(b" \t\r\n")
+        return first_lines[number] + line[position].as_py(), raw.decode(errors="backslashreplace")
 
-    batch = Batch(rows.table, file, pc.add(pa.arange(0, len(file)), shift), locate)
+    batch = Batch(rows.table, *numbering(runs), locate)
     positions = sorted(rows.problems)
     return batch.reject(positions, [rows.problems[position] for position in positions])

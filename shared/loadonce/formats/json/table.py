@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,11 +11,14 @@ from loadonce.columns import LITERAL, name_key
 from loadonce.config.record_parsers import JsonParser
 from loadonce.errors import BadFileError
 from loadonce.formats import limits
-from loadonce.formats.json import cleaning, debezium, regular
+from loadonce.formats.json import cleaning, debezium, model
 from loadonce.formats.json.flat import FlatReader
 from loadonce.formats.whole_tables import find_declared
-from loadonce.jsontext.scan import Members, Objects, compact
+from loadonce.jsontext.scan import Members, compact
 from loadonce.jsontext.values import AS_DIGITS, Step, pointer_steps, repeated_key, select, to_column
+
+if TYPE_CHECKING:
+    from loadonce.formats.json.regular import Regular
 
 ABSENT = "_loadonce_absent"
 _CELLS_MAX = 4 << 20
@@ -43,21 +46,44 @@ class Tabulator:
         asked = {path[0] if path else "payload" for path in self._paths([])}
         self._unwraps = not self._whole_records and asked.isdisjoint(["schema", "payload"])
         self._opens_envelopes = mark_absent and self._unwraps and asked.isdisjoint(["before", "after"])
-        # Only speed hangs on what these two remember from block to block.
+        # Only speed hangs on what these remember from block to block.
         self._flat_reader = FlatReader()
         self._expect_damage = False
+        self._last_model: model.Model | None = None
 
-    def rows(self, records: pa.Table, at_root: bool) -> Iterable[Rows]:
+    def regular_lines(self, data: bytes, count: int) -> "Regular | None":
+        """Set if all these lines are alike, and need nothing but their values read."""
+        if self._config.root or self._whole_records or self._expect_damage or [] in self._paths([]):
+            return None
+        if count < model.ROWS_MIN:
+            return None
+        usual = self._last_model or model.of_lines(data)
+        if not usual or self._may_be_event(usual.keys):
+            return None
+        from loadonce.formats.json import regular
+
+        shaped = regular.of_lines(data, count, usual)
+        self._last_model = shaped and usual
+        return shaped
+
+    def _may_be_event(self, keys: list[str]) -> bool:
+        """Debezium's have their rows further in."""
+        return keys[0] == "schema" or (self._opens_envelopes and "op" in keys)
+
+    def rows(self, records: pa.Table, at_root: bool, shaped: "Regular | None" = None) -> Iterable[Rows]:
         if not len(records):
             return []
         descends = bool(self._config.root) and not at_root
         texts = cleaning.column(records, "text")
         framed = records.append_column("problem", pa.nulls(len(records), pa.string()))
-        shaped = None if descends or self._whole_records else regular.split(texts)
+        if not (shaped or descends or self._whole_records) and (usual := model.of_records(texts)):
+            from loadonce.formats.json import regular
+
+            shaped = regular.of_records(texts, usual)
         sound = shaped and shaped.fits
-        if shaped and (shaped.keys[0] == "schema" or (self._opens_envelopes and "op" in shaped.keys)):
-            shaped = None  # Perhaps Debezium's events, which have their rows further in.
+        shaped = None if shaped and self._may_be_event(shaped.keys) else shaped
         if shaped and not shaped.fits.false_count:
+            self._expect_damage = False
             return self._all_exact(framed, shaped)
         tried = not shaped and not descends and not self._expect_damage
         if tried and (table := self._flat(records, texts)) is not None:
@@ -87,7 +113,7 @@ class Tabulator:
             self._flat_reader.learn(members)
         return self._all_exact(records, members)
 
-    def _all_exact(self, records: pa.Table, members: Objects) -> Iterable[Rows]:
+    def _all_exact(self, records: pa.Table, members: "Members | Regular") -> Iterable[Rows]:
         width = len(self._declared or members.keys)
         if width > limits.COLUMNS_MAX:
             raise BadFileError(
@@ -136,12 +162,12 @@ class Tabulator:
         has_nulls = any(values.null_count for values in table.columns)
         return None if has_nulls else table.append_column(*_absent([], [], len(table)))
 
-    def _exact(self, records: pa.Table, members: Objects) -> Rows:
+    def _exact(self, records: pa.Table, members: "Members | Regular") -> Rows:
         names = [column.name for column in self._declared] or members.keys
         types: list[str | None] = [column.type for column in self._declared] or [None] * len(names)
         paths = self._paths(members.keys) or [[key] for key in names]
         ready: dict[int, tuple[pa.Field, pa.Array]] = {}
-        if isinstance(members, regular.Regular) and not (self._mark_absent and members.fits.false_count):
+        if not isinstance(members, Members) and not (self._mark_absent and members.fits.false_count):
             for place, path in enumerate(paths):
                 if len(path) == 1 and (typed := members.typed(str(path[0]), types[place])):
                     ready[place] = typed[0].with_name(names[place]), typed[1]
