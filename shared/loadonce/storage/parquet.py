@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
+from itertools import accumulate, pairwise
 from types import TracebackType
 from typing import Self
 
@@ -157,12 +158,21 @@ def aligned(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def read_parquet(
-    vault: Vault, name: str, columns: list[str] | None = None, *, as_dictionary: Collection[str] | None = ()
+    vault: Vault,
+    name: str,
+    columns: list[str] | None = None,
+    *,
+    as_dictionary: Collection[str] | None = (),
+    keep: pa.BooleanArray | None = None,
+    share: tuple[int, int] = (0, 1),
 ) -> Iterator[pa.Table]:
-    """A file's rows, a piece at a time. Columns that it lacks are left out.
+    """A file's rows, or those to `keep`, a piece at a time. Columns that it lacks are left out.
 
     None for `as_dictionary` takes the text columns that have few values, which is quickest for copying rows.
+    `share` is a reader's number, and how many divide the file among them.
     """
+    if keep is not None and not keep.true_count:
+        return
     with vault.open(name) as stream:
         footer = pq.read_metadata(stream)
         stored = footer.schema.to_arrow_schema().names
@@ -171,9 +181,16 @@ def read_parquet(
             stream, metadata=footer, read_dictionary=labels, pre_buffer=False, coerce_int96_timestamp_unit="us"
         )
         wanted = None if columns is None else [column for column in columns if column in stored]
-        for batch in file.iter_batches(_READ_ROWS, columns=wanted, use_threads=False):
-            plain = pa.schema(map(_without_views, batch.schema))
-            yield pa.Table.from_batches([batch if plain == batch.schema else batch.cast(plain)])
+        edges = [0, *accumulate(footer.row_group(number).num_rows for number in range(footer.num_row_groups))]
+        groups = [n for n, span in enumerate(pairwise(edges)) if keep is None or keep[slice(*span)].true_count]
+        for group in groups[len(groups) * share[0] // share[1] : len(groups) * (share[0] + 1) // share[1]]:
+            start = edges[group]
+            for batch in file.iter_batches(_READ_ROWS, [group], wanted, use_threads=False):
+                plain = pa.schema(map(_without_views, batch.schema))
+                rows = pa.Table.from_batches([batch if plain == batch.schema else batch.cast(plain)])
+                mask = None if keep is None else keep[start : start + len(rows)]
+                start += len(rows)
+                yield rows.filter(mask) if mask is not None and mask.true_count < len(rows) else rows
 
 
 def _few_valued(footer: pq.FileMetaData) -> set[str]:

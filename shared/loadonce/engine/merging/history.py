@@ -175,10 +175,8 @@ class History:
         return [*kept, *(LogFile(*file[:3]) for file in rewritten.written)]
 
     def _kept_rows(self, number: int, mask: pa.Array, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        start = 0
-        for rows in read_parquet(self._vault, self.files[number].name, columns) if mask.true_count else ():
-            yield retype(_kept(rows, mask[start : start + len(rows)]), list(self._schema))
-            start += len(rows)
+        for rows in read_parquet(self._vault, self.files[number].name, columns, keep=mask):
+            yield retype(rows, list(self._schema))
 
     def _has_old_keys(self, number: int) -> bool:
         with self._vault.open(self.files[number].name) as stream:

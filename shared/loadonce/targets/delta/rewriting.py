@@ -11,14 +11,14 @@ from deltalake import DeltaTable
 
 from loadonce.changes.keys import has_key
 from loadonce.model import SOURCE_FILE, SOURCE_VERSION, DataFile
-from loadonce.parallel import ahead, core_count, ordered_map
+from loadonce.parallel import core_count, ordered_map
 from loadonce.storage.parquet import ParquetFiles, aligned, read_parquet
 from loadonce.storage.vault import Vault
 from loadonce.targets.base import Change
 from loadonce.targets.lineage import among, retype
 
 _THREADS_MAX = 4
-_PIECES_AHEAD = 3
+_SHARE_BYTES_MIN = 2 << 20
 _LABELS = [SOURCE_FILE, SOURCE_VERSION]
 
 
@@ -52,33 +52,45 @@ def rewrite(
     keys = pa.concat_tables([key_schema.empty_table(), *(_columns(vault, file, key_schema) for file in merged)])
     is_dropped = among(change.drops)
 
-    def rewritten(file: DataFile) -> list[DataFile] | None:
+    def doomed_rows(file: DataFile) -> pa.BooleanArray | None:
         doomed = _holds(vault, file, keys) if len(keys) else None
         if change.drops:
             pieces = read_parquet(vault, file.name, _LABELS, as_dictionary=_LABELS)
             dropped = pa.concat_arrays([_flat(is_dropped, rows) for rows in pieces] or [pa.array([], pa.bool_())])
             doomed = dropped if doomed is None else pc.or_(doomed, dropped)
-        if not retyped and (doomed is None or not doomed.true_count):
-            return None
-        kept = _rows_where(vault, file, None if doomed is None else pc.invert(doomed))
+        return doomed
+
+    def copy(job: tuple[DataFile, pa.BooleanArray | None, tuple[int, int]]) -> list[DataFile]:
+        file, kept, share = job
         with ParquetFiles(vault, next_name, file.partition) as output:
-            # With few files, a spare core reads while this one writes.
-            for rows in ahead(kept, _PIECES_AHEAD) if threads > 1 and len(candidates) <= threads else kept:
+            for rows in read_parquet(vault, file.name, as_dictionary=None, keep=kept, share=share):
                 output.write(retype(rows, retyped))
         return output.written
 
     sources = pa.table({SOURCE_FILE: pa.array([source for source, _ in change.drops], pa.string())})
     holding = None if retyped or (change.drops and change.keys) else keys if change.keys else sources
-    candidates = live_files(table, holding)
-    threads = min(core_count(), _THREADS_MAX)
-    results = list(ordered_map(rewritten, candidates, threads))
-    removed = [file for file, result in zip(candidates, results, strict=True) if result is not None]
-    return removed, [file for result in results for file in result or ()]
+    candidates, threads = live_files(table, holding), min(core_count(), _THREADS_MAX)
+    removed = [
+        (file, doomed if doomed is None else pc.invert(doomed))
+        for file, doomed in zip(candidates, ordered_map(doomed_rows, candidates, threads), strict=True)
+        if retyped or (doomed is not None and doomed.true_count)
+    ]
+    # A file that is most of the work is divided among the threads.
+    sizes = [file.size * (1 if kept is None else kept.true_count / max(len(kept), 1)) for file, kept in removed]
+    per_thread = max(sum(sizes) / threads, _SHARE_BYTES_MIN)
+    jobs = [
+        (file, kept, (number, shares))
+        for (file, kept), size in zip(removed, sizes, strict=True)
+        for shares in [max(1, round(size / per_thread))]
+        for number in range(shares)
+    ]
+    return [file for file, _ in removed], [file for written in ordered_map(copy, jobs, threads) for file in written]
 
 
 def rows_with(table: DeltaTable, vault: Vault, keys: pa.Table, schema: pa.Schema) -> Iterator[pa.Table]:
     def found(file: DataFile) -> list[pa.Table]:
-        return [completed(rows, file, schema) for rows in _rows_where(vault, file, _holds(vault, file, keys))]
+        pieces = read_parquet(vault, file.name, as_dictionary=None, keep=_holds(vault, file, keys))
+        return [completed(rows, file, schema) for rows in pieces]
 
     for pieces in ordered_map(found, live_files(table, keys), min(core_count(), _THREADS_MAX)):
         yield from pieces
@@ -87,14 +99,6 @@ def rows_with(table: DeltaTable, vault: Vault, keys: pa.Table, schema: pa.Schema
 def all_rows(table: DeltaTable, vault: Vault, schema: pa.Schema) -> Iterator[pa.Table]:
     for file in sorted(live_files(table), key=lambda file: file.name):
         yield from (completed(rows, file, schema) for rows in read_parquet(vault, file.name, schema.names))
-
-
-def _rows_where(vault: Vault, file: DataFile, mask: pa.BooleanArray | None) -> Iterator[pa.Table]:
-    start = 0
-    for rows in read_parquet(vault, file.name, as_dictionary=None) if mask is None or mask.true_count else ():
-        part = None if mask is None else mask[start : start + len(rows)]
-        start += len(rows)
-        yield rows if part is None or not part.false_count else rows.filter(part)
 
 
 def _holds(vault: Vault, file: DataFile, keys: pa.Table) -> pa.BooleanArray:
