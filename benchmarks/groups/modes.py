@@ -6,7 +6,7 @@ from pathlib import Path
 
 from deltalake import DeltaTable
 
-from benchmarks.contenders import configured, duckdb, folder_source, polars, pyarrow, script
+from benchmarks.contenders import after_a_load, duckdb, polars, pyarrow, script
 from benchmarks.digests import connect
 from benchmarks.groups.formats import CLEAN
 from benchmarks.groups.main import LARGE_FILES, SMALL_FILES
@@ -19,20 +19,9 @@ from benchmarks.targets import Target, faster, memory, within
 # Of each ten changes, one inserts, one deletes and eight update.
 _CHANGES = (*EVENTS, ("op", "['I', 'D', 'U'][1 + least(n % 10, 2)]"))
 _MERGE = {"mode": "merge", "keys": ["id"], "op_column": "op", "snapshot_pattern": r"drop/\d+/"}
-_CLUSTERED = "{rows} - {changes} + n"
+_NEWEST = "{rows} - {changes} + n"
+_MIDDLE = "{rows} // 2 + n"
 _SCATTERED = "(n * 7919 % {changes}) * ({rows} // {changes})"
-
-
-def _after_a_load(first, then, expected, **out):
-    """loadonce, once it has loaded the drop `first` and `then(folder)` has changed the files."""
-    contender = configured(expected, folder_source("drop"), **out)
-
-    def setup(folder):
-        first.link_into(folder / "drop")
-        execute(contender, folder)
-        then(folder / "drop")
-
-    return replace(contender, setup=setup)
 
 
 def _merge(name, title, base_spec, keys, targets, repeats=3, has_peer=True):
@@ -55,7 +44,7 @@ def _merge(name, title, base_spec, keys, targets, repeats=3, has_peer=True):
             merged,
             setup=lambda folder: execute(pyarrow(base), folder),
         )
-        ours = _after_a_load(base, add_changes, merged, **_MERGE)
+        ours = after_a_load(base, add_changes, merged, **_MERGE)
         return [ours, direct] if has_peer else [ours]
 
     return Case(name, title, prepare, targets, repeats)
@@ -73,7 +62,7 @@ def _replace_one(name, title, spec):
             new.link_into(drop)
 
         expected = replace(base, digest=base.digest - old.digest() + new.digest)
-        contender = _after_a_load(base, overwrite, expected, on_change="replace")
+        contender = after_a_load(base, overwrite, expected, on_change="replace")
         return [replace(contender, observe=lambda folder, _: _rewritten(folder, path))]
 
     needless = Target("other Parquet files rewritten", lambda all_: all_["loadonce"]["needlessly"], 0)
@@ -96,13 +85,14 @@ def _replace_all(bench):
         shutil.rmtree(drop)
         new.link_into(drop)
 
-    return [_after_a_load(old, overwrite, new, mode="replace"), duckdb(new), polars(new), pyarrow(new)]
+    return [after_a_load(old, overwrite, new, mode="replace"), duckdb(new), polars(new), pyarrow(new)]
 
 
 _NEAR_DIRECT = [within(1.2, "delta-rs MERGE")]
 
 CASES = [
-    _merge("merge-clustered", "100,000 clustered changes into 4M rows", LARGE_FILES, _CLUSTERED, _NEAR_DIRECT),
+    _merge("merge-newest", "100,000 changes to the newest of 4M rows", LARGE_FILES, _NEWEST, _NEAR_DIRECT),
+    _merge("merge-middle", "100,000 changes clustered in the middle of 4M rows", LARGE_FILES, _MIDDLE, _NEAR_DIRECT),
     _merge("merge-scattered", "100,000 scattered changes into 4M rows", LARGE_FILES, _SCATTERED, _NEAR_DIRECT),
     _merge(
         "merge-40m",

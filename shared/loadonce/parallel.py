@@ -1,6 +1,7 @@
 """Bounded thread parallelism. Arrow, ISA-L and the storage clients all release the GIL."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +10,8 @@ from typing import TypeVar
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+_TURN = threading.Lock()
+_TURN_SECONDS_MAX = 0.02
 
 
 def core_count() -> int:
@@ -45,6 +48,25 @@ def ahead(items: Iterable[_Item], count: int) -> Generator[_Item, None, None]:
             yield one.pop()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_turns(items: Iterable[_Item], is_small_work: Callable[[_Item], bool]) -> Iterator[_Item]:
+    """The same items. After one that was many short calls, the next is made while no other thread makes such a one.
+
+    Two threads at short calls spend their time handing each other the GIL. One that is kept waiting goes ahead.
+    """
+    remaining, takes_turn = iter(items), False
+    while True:
+        has_turn = takes_turn and _TURN.acquire(timeout=_TURN_SECONDS_MAX)
+        try:
+            one = list(islice(remaining, 1))
+        finally:
+            if has_turn:
+                _TURN.release()
+        if not one:
+            return
+        takes_turn = is_small_work(one[0])
+        yield one.pop()
 
 
 def chunked(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:

@@ -167,6 +167,32 @@ def test_a_line_like_its_neighbours_loads_only_if_it_is_json(seed, monkeypatch):
             exact(lines[reject.line - 1])
 
 
+@pytest.mark.parametrize("seed", range(300))
+def test_one_damaged_line_among_like_ones_reads_as_it_does_without_the_fast_path(seed, monkeypatch):
+    monkeypatch.setattr(limits, "BLOCK_BYTES", 1 << 20)
+    rng = random.Random(seed)
+    keys, gap, end = rng.sample(list(SAME_KIND), rng.randrange(1, 5)), rng.choice(["", " "]), rng.choice(["\n", "\r\n"])
+
+    def line():
+        values = (rng.choice([*SAME_KIND[key] * 3, "null"]) for key in keys)
+        return "{" + f",{gap}".join(f'"{key}":{gap}{value}' for key, value in zip(keys, values, strict=True)) + "}"
+
+    lines = [line() + end for _ in range(20)]
+    place = rng.choice([2, 9, 19])
+    at, removed = rng.randrange(len(lines[place])), rng.randrange(2) * (seed % 10 > 0)
+    lines[place] = lines[place][:at] + rng.choice(["", *'"\\{}:,\n\r 0.-e', '":']) + lines[place][at + removed :]
+
+    def read(rows_min):
+        monkeypatch.setattr(model, "ROWS_MIN", rows_min)
+        found, rejects, failed = parse(["".join(lines).encode()], CsvParser())
+        return {place: (exact(raw), line) for place, (_, line, raw) in found.items()}, sorted(rejects), failed, found
+
+    *fast, rows = read(4)
+    assert fast == list(read(1000)[:3])
+    for row, _, raw in rows.values():
+        assert_same(row, exact(raw))
+
+
 def test_the_patterns_vouch_only_for_what_is_json():
     rng = random.Random(1)
     texts = [damage(rng, spell(rng, rng.randrange(7), rng.choice(["", " "]))).strip() for _ in range(20_000)]

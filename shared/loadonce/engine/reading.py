@@ -79,12 +79,18 @@ class RowReader:
     ) -> Generator[Typed | Failed, None, None]:
         """`paths` holds each input's path, by its number."""
         parsed = formats.read(inputs, self._parser, self._config.source.decoders, threads)
-        if threads > 1:
-            # Inflating is one thread's whole job, and writing is the caller's.
-            parsed = ahead(parsed, 2)
-        return ordered_map(
-            lambda item: item if isinstance(item, Failed) else self._finish(item, paths), parsed, threads
-        )
+
+        def finish(item: Batch | Failed) -> Typed | Failed:
+            return item if isinstance(item, Failed) else self._finish(item, paths)
+
+        if threads <= 1:
+            return ordered_map(finish, parsed, 1)
+        # Inflating is one thread's whole job, and writing is the caller's.
+        parsed = ahead(parsed, 2)
+        if self._config.filters:
+            return ordered_map(finish, parsed, threads)
+        # Typing goes on while the caller writes a row group, which is some four blocks.
+        return ahead(ordered_map(finish, parsed, threads // 2), 4)
 
     def _finish(self, batch: Batch, paths: Sequence[str]) -> Typed:
         rows_read = rows_by_file(batch.file) + Counter(reject.file for reject in batch.rejects)

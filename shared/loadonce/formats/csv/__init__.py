@@ -23,9 +23,10 @@ from loadonce.formats.csv.dialect import LINE_ENDS, Dialect
 from loadonce.formats.csv.layout import Layout
 from loadonce.formats.csv.recall import Layouts
 from loadonce.formats.text import Chunk
-from loadonce.parallel import ordered_map
+from loadonce.parallel import in_turns, ordered_map
 
 _log = logging.getLogger(__name__)
+_MANY_FILES = 50
 
 
 class Csv:
@@ -38,7 +39,7 @@ class Csv:
         self._doubts: set[str] = set()
 
     def parse(self, inputs: Iterable[Input], threads: int) -> Iterator[Batch | Failed]:
-        runs = blocks.gather(self._pieces_of_all(inputs))
+        runs = in_turns(blocks.gather(self._pieces_of_all(inputs)), _is_many_files)
         for parsed in ordered_map(self._parse_run, runs, threads):
             for block in parsed:
                 yield block if isinstance(block, Failed) else rows.settle(block, self._config)
@@ -167,6 +168,10 @@ class Csv:
         block = block or blocks.parse(run, pad)
         freed = block and swallowed.free_rows(block, self._trusts_quotes)
         return blocks.parse(freed, pad) if freed else block
+
+
+def _is_many_files(run: list[Piece] | Failed) -> bool:
+    return not isinstance(run, Failed) and len(run) >= _MANY_FILES
 
 
 def _ends_open(data: bytes) -> bool:

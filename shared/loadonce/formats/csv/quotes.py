@@ -20,7 +20,7 @@ COMMENT = "comment"
 BAD_QUOTES = "quotes"
 
 _LINE = re.compile(rb"[^\r\n]*+")
-_WINDOW_BYTES = 512 << 10
+_WINDOW_BYTES = 2 << 20
 _VECTOR_BYTES_MIN = 16 << 10
 
 

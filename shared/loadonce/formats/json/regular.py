@@ -71,6 +71,8 @@ class Regular:
 def of_records(texts: pa.BinaryArray, model: Model) -> Regular | None:
     """None if too many differ from the model."""
     text = Text(bytewise.contents(texts))
+    if len(text.cuts) * 2 < len(texts) * model.cuts[-1]:
+        return None
     regular = Regular(texts, model, text.values(model, bytewise.bounds(texts)))
     return regular if regular.fits.true_count * 2 > len(texts) else None
 

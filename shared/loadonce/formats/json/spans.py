@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from loadonce import bytewise
 from loadonce.formats.json.model import CUT, Model
 
-Array = NDArray[Any]
+Array = np.ndarray[Any, Any]
 
 
 class Text:
@@ -20,7 +19,7 @@ class Text:
         self.data = data
 
     @cached_property
-    def _cuts(self) -> Array:
+    def cuts(self) -> Array:
         # Two bytes at a time, which halves the search.
         pairs, cut = (len(self.data) - 1) // 2, int.from_bytes(CUT, "little")
         even, odd = (np.frombuffer(self.data, "<u2", pairs, shift) == cut for shift in (0, 1))
@@ -32,9 +31,9 @@ class Text:
 
     def record_edges(self, model: Model, count: int) -> memoryview | None:
         """Where the records start and the last ends, if each of them is like the model."""
-        if len(self._cuts) != count * model.cuts[-1]:
+        if len(self.cuts) != count * model.cuts[-1]:
             return None
-        edges = np.append(self._cuts[:: model.cuts[-1]] - model.gaps[0].index(CUT), len(self.data)).astype(np.int32)
+        edges = np.append(self.cuts[:: model.cuts[-1]] - model.gaps[0].index(CUT), len(self.data)).astype(np.int32)
         return None if edges[0] else edges.data
 
     def values(self, model: Model, edges: memoryview) -> list["Spans"]:
@@ -61,7 +60,7 @@ class Text:
 
     def _cuts_by_record(self, bounds: Array, width: int) -> tuple[Array, Array]:
         """A row of cuts for each record, and whether they may be its own."""
-        cuts, count = self._cuts, len(bounds) - 1
+        cuts, count = self.cuts, len(bounds) - 1
         if len(cuts) == count * width and ((cuts[::width] >= bounds[:-1]) & (cuts[::width] < bounds[1:])).all():
             return cuts.reshape(count, width), np.ones(count, np.bool_)
         firsts = np.searchsorted(cuts, bounds)

@@ -63,7 +63,7 @@ class Tabulator:
         from loadonce.formats.json import regular
 
         shaped = regular.of_lines(data, count, usual)
-        self._last_model = shaped and usual
+        self._last_model = usual if shaped else None
         return shaped
 
     def _may_be_event(self, keys: list[str]) -> bool:
