@@ -14,7 +14,7 @@ JSON_LINES = Input(2_000_000, 8, JsonLines(compressed=True))
 
 
 def _case(name, title, spec, times, peers=(duckdb, polars, pyarrow)):
-    return Case(name, title, loads(spec, cli, *peers, dlt), [faster(times), faster(4, "dlt"), memory()])
+    return Case(name, title, loads(spec, cli, *peers, dlt), [faster(times), faster(4, "dlt"), memory()], 7)
 
 
 CASES = [
