@@ -16,7 +16,8 @@ from loadonce.jsontext import grammar
 from loadonce.jsontext.scan import Members, compact
 from loadonce.jsontext.values import AS_DIGITS
 
-_UNESCAPED_ASCII = bytes(range(128)).translate(None, b'"\\')
+_UNESCAPED = bytes(range(32, 256)).translate(None, b'"\\')
+_UNESCAPED_ASCII = _UNESCAPED[:-128]
 
 
 class Regular:
@@ -106,7 +107,7 @@ def _strings(values: pa.BinaryArray) -> pa.StringArray | None:
     if bytewise.holds_only(data := bytewise.contents(values), _UNESCAPED_ASCII):
         return values.view(pa.string())
     try:
-        return None if bytewise.holds(data, b'"') or bytewise.holds(data, b"\\") else values.cast(pa.string())
+        return values.cast(pa.string()) if bytewise.holds_only(data, _UNESCAPED) else None
     except pa.ArrowInvalid:
         return None
 
