@@ -149,3 +149,23 @@ def test_a_signed_url_is_guessed_without_showing_its_signature(azurite):
     assert "sig=" not in result.yaml + repr(result)
     result.save("load.yml")
     assert loadonce.run("load.yml").rows_loaded == 2
+
+
+@pytest.mark.parametrize(("choice", "names", "count"), [(0, ["c0", "c1"], 3), (1, ["Ann", "Oslo"], 2)])
+def test_an_unclear_first_row_leads_to_a_config_with_that_choice_left_open(choice, names, count):
+    write("drop/a.csv", "Ann,Oslo\nBo,Rome\nCy,Bern\n")
+    [problem] = loadonce.run("drop", "lake/drop").problems
+    assert "`loadonce guess" in problem.reason
+    guessed = loadonce.guess("drop")
+    assert "`skip_header_lines` to 0 if it is data" in guessed.notes[0]
+    guessed.save("load.yml")
+    assert loadonce.retry("load.yml").files_failed == 1
+    Path("load.yml").write_text(guessed.yaml.replace("skip_header_lines: null", f"skip_header_lines: {choice}"))
+    assert loadonce.retry("load.yml").rows_loaded == count
+    assert read_table("lake/drop").column_names[:2] == names
+
+
+def test_the_open_choice_is_the_only_failure_that_gives_a_config():
+    write("drop/a.pdf", "%PDF-1.7\n")
+    with pytest.raises(loadonce.LoadonceError, match="No sampled file can be read"):
+        loadonce.guess("drop")

@@ -56,13 +56,17 @@ def guess(seed: Reference, *, variables: Mapping[str, str] | None = None) -> Gue
         plain = config.model_copy(update={"filters": []})
         sample = sampler.read(plain)
         notes = [f"{path} was left out: {reason}" for path, reason in sample.failures.items()]
-        if not sample.schema and notes:
+        is_unread = not sample.schema and bool(notes)
+        if is_unread and not any("`skip_header_lines`" in reason for reason in sample.failures.values()):
             raise LoadonceError(f"No sampled file can be read. {notes[0]}")
         if rejects := sorted(reject for batch in sample.batches for reject in batch.rejects):
             first = rejects[0]
             place = f"{sampler.paths[first.file]}, line {first.line}"
             notes.append(f"{len(rejects):,} sampled rows would be rejected, first at {place}: {first.reason}")
-        guesses = _guesses(sampler, plain, sample, notes)
+        # Only the user can tell where the data starts, so they get the place to say it.
+        guesses = {"parser": {"skip_header_lines": None}} if is_unread else _guesses(sampler, plain, sample, notes)
+        if is_unread:
+            notes.append("set `skip_header_lines` and check `out.path`, then `run` this config, or `retry` it")
     if "columns" in guesses.get("parser", ()) and sampler.is_partial:
         notes.append("the types come from a sample; to have them inferred from every row, remove `columns`")
     notes += [f"{note} in the seed, and guess again" if "stays text" in note else note for note in sample.notes()]

@@ -38,7 +38,8 @@ def settle(row: Row, known: Set[str], above: int) -> bool:
         return False
     raise BadFileError(
         f"Line {above + 1} may be the header or a row of data: it is all text, like the lines under it. "
-        f"In `parser`, set `skip_header_lines` to {above} if it is data, or to {above + 1} if it is the header."
+        f"In `parser`, set `skip_header_lines` to {above} if it is data, or to {above + 1} if it is the header. "
+        "If you have no config, `loadonce guess SOURCE -o load.yml` starts one."
     )
 
 
