@@ -14,7 +14,7 @@ from benchmarks import HERE, WORK, report
 from benchmarks.contenders import PEERS_PYTHON
 from benchmarks.digests import BenchmarkError
 from benchmarks.groups import GROUPS
-from benchmarks.harness import Case, run_case
+from benchmarks.harness import Case, run_case, warm
 
 
 def main() -> int:
@@ -43,6 +43,8 @@ def main() -> int:
     path = (HERE if options.publish else WORK) / "results.json"
     kept = json.loads(path.read_text()) if options.publish and path.exists() else {}
     results = {name: result for name, result in kept.items() if name in cases}
+    # A slow peer runs only once, so that run must not be the one that reads its libraries from the disk.
+    warm({PEERS_PYTHON.parents[1]})
     for name, case in chosen.items():
         results[name] = _result(case, options.scale, options.repeats)
         print(report.lines(name, results[name]), end="\n\n", flush=True)

@@ -85,7 +85,8 @@ def pyarrow(drop: Drop, **job: Any) -> Contender:
 
 
 def dlt(drop: Drop) -> Contender:
-    command = script("with_dlt", **_job(drop), table=OUT)
+    files_a_page = 100 if drop.input.rows // drop.input.files <= 1000 else 1
+    command = script("with_dlt", **_job(drop), table=OUT, files_a_page=files_a_page)
     quiet = {"RUNTIME__DLTHUB_TELEMETRY": "false"}
     return Contender("dlt", [command], drop, table=f"{OUT}/lake/rows", environment=quiet.copy)
 

@@ -76,7 +76,7 @@ def run_case(case: Case, scale: float, repeats: int | None) -> dict[str, Any]:
         folders = {each.name: bench.folder / str(number) for number, each in enumerate(contenders)}
         for contender in contenders:
             _set_up(contender, folders[contender.name])
-        _warm({contender.expected.folder for contender in contenders if contender.expected})
+        warm({contender.expected.folder for contender in contenders if contender.expected})
         runs = {contender.name: [] for contender in contenders}
         for _ in range(repeats or case.repeats):
             for contender in contenders:
@@ -132,7 +132,7 @@ def _set_up(contender: Contender, folder: Path) -> None:
     (folder / OUT).rename(folder / BEFORE)
 
 
-def _warm(folders: set[Path]) -> None:
+def warm(folders: set[Path]) -> None:
     """So that the first contender does not pay for the disk."""
     for path in (path for folder in folders for path in folder.rglob("*") if path.is_file()):
         with path.open("rb") as file:
