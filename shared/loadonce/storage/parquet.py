@@ -20,6 +20,7 @@ MERGED_FILE_BYTES = 8 << 20
 """A merge writes again each file that holds one of its keys, so a merged table's are small."""
 _SAMPLE_ROWS = 2048
 _READ_ROWS = 32_768
+_DELTA_TEXT = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
 
 
 class ParquetFiles:
@@ -157,6 +158,11 @@ def aligned(table: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays(columns, schema=schema)
 
 
+def filtered(rows: pa.Table, mask: pa.Array) -> pa.Table:
+    """Arrow copies the rows even if it keeps them all."""
+    return rows.filter(mask) if mask.true_count < len(rows) else rows
+
+
 def read_parquet(
     vault: Vault,
     name: str,
@@ -176,7 +182,8 @@ def read_parquet(
     with vault.open(name) as stream:
         footer = pq.read_metadata(stream)
         stored = footer.schema.to_arrow_schema().names
-        labels = [each for each in (_few_valued(footer) if as_dictionary is None else as_dictionary) if each in stored]
+        asked = _few_valued(footer) if as_dictionary is None else as_dictionary
+        labels = list(set(asked).intersection(stored) - _delta_encoded(footer)) if asked else []
         file = pq.ParquetFile(
             stream, metadata=footer, read_dictionary=labels, pre_buffer=False, coerce_int96_timestamp_unit="us"
         )
@@ -190,7 +197,7 @@ def read_parquet(
                 rows = pa.Table.from_batches([batch if plain == batch.schema else batch.cast(plain)])
                 mask = None if keep is None else keep[start : start + len(rows)]
                 start += len(rows)
-                yield rows.filter(mask) if mask is not None and mask.true_count < len(rows) else rows
+                yield rows if mask is None else filtered(rows, mask)
 
 
 def _few_valued(footer: pq.FileMetaData) -> set[str]:
@@ -202,6 +209,13 @@ def _few_valued(footer: pq.FileMetaData) -> set[str]:
         if column.logical_type.type == "STRING"
         and sum(group.column(place).total_uncompressed_size for group in groups) < 2 * footer.num_rows
     }
+
+
+def _delta_encoded(footer: pq.FileMetaData) -> set[str]:
+    """Other tools store text in these ways, which Arrow cannot read as a dictionary."""
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    chunks = (chunk for group in groups for chunk in map(group.column, range(footer.num_columns)))
+    return {chunk.path_in_schema for chunk in chunks if not _DELTA_TEXT.isdisjoint(chunk.encodings)}
 
 
 def _without_views(field: pa.Field) -> pa.Field:

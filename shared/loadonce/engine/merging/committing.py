@@ -26,7 +26,7 @@ from loadonce.engine.staging.partitions import PartitionedFiles, gather, spilled
 from loadonce.errors import ConfigError, LoadonceError
 from loadonce.model import SOURCE_FILE, SOURCE_VERSION, State
 from loadonce.parallel import ahead, core_count
-from loadonce.storage.parquet import MERGED_FILE_BYTES, ParquetFiles
+from loadonce.storage.parquet import MERGED_FILE_BYTES, ParquetFiles, filtered
 from loadonce.storage.vault import CHANGES
 from loadonce.targets.base import Change
 from loadonce.targets.lineage import among, count_by_lineage
@@ -174,7 +174,7 @@ class _Merger:
     def _above(self, outline: pa.Table, floor: Position | None) -> pa.Table:
         is_above = self._order.above(outline, floor)
         self._obsolete.add(outline[PLACE].filter(pc.invert(is_above)).combine_chunks())
-        return outline.filter(is_above) if is_above.false_count else outline
+        return filtered(outline, is_above)
 
     def _write(self, outlines: Iterable[pa.Table], drops: Collection[tuple[str, str]], truncates: bool) -> Change:
         vault, next_name, columns = self._vault, self._next_name, self._change.partition_by

@@ -15,7 +15,7 @@ from loadonce.engine.ledger.views import MERGE, View
 from loadonce.engine.merging.order import Position
 from loadonce.engine.merging.rows import DELETE, OLD, OP, PRESENT, SNAPSHOT, TIME
 from loadonce.model import SOURCE_FILE, SOURCE_ROW, SOURCE_VERSION
-from loadonce.storage.parquet import ParquetFiles, aligned, read_parquet
+from loadonce.storage.parquet import ParquetFiles, aligned, filtered, read_parquet
 from loadonce.storage.vault import Vault
 from loadonce.targets.base import LINEAGE_SCHEMA
 from loadonce.targets.lineage import among, retype
@@ -109,7 +109,7 @@ class History:
             part = pa.repeat(True, len(rows)) if mask is None else mask[start : start + len(rows)]
             if part.true_count:
                 places = pc.add(pc.indices_nonzero(part).cast(pa.int64()), (number << _FILE_SHIFT) + start)
-                yield self._with_places(_as(_kept(rows, part), self._outline_schema), places)
+                yield self._with_places(_as(filtered(rows, part), self._outline_schema), places)
             start += len(rows)
 
     def keys_of(self, number: int) -> Iterator[pa.Table]:
@@ -206,10 +206,6 @@ def is_in_files(outline: pa.Table, first_number: int) -> pa.Array:
 
 def _as(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     return aligned(retype(rows, list(schema)), schema)
-
-
-def _kept(rows: pa.Table, mask: pa.Array) -> pa.Table:
-    return rows.filter(mask) if mask.false_count else rows
 
 
 def _as_key(texts: pa.ChunkedArray, key: pa.Field) -> Any:
