@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -58,6 +59,7 @@ def in_turns(items: Iterable[_Item], is_small_work: Callable[[_Item], bool]) -> 
     remaining, takes_turn = iter(items), False
     while True:
         has_turn = takes_turn and _TURN.acquire(timeout=_TURN_SECONDS_MAX)
+        started, worked = time.perf_counter(), time.thread_time()
         try:
             one = list(islice(remaining, 1))
         finally:
@@ -65,7 +67,8 @@ def in_turns(items: Iterable[_Item], is_small_work: Callable[[_Item], bool]) -> 
                 _TURN.release()
         if not one:
             return
-        takes_turn = is_small_work(one[0])
+        # A thread that mostly waits for a server is in nobody's way.
+        takes_turn = is_small_work(one[0]) and (time.thread_time() - worked) * 3 > time.perf_counter() - started
         yield one.pop()
 
 

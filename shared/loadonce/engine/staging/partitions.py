@@ -20,7 +20,7 @@ from loadonce.storage.vault import Vault
 
 PARTITIONS_MAX = 10_000
 """In one load."""
-_BUFFER_BYTES = 32 << 20
+_BUFFER_BYTES = 24 << 20
 _DIRECT_BYTES = 12 << 20
 _PLAIN_FOLDER = re.compile(r"[A-Za-z0-9][\w.-]{0,63}=[\w.-]{1,64}", re.ASCII)
 
@@ -77,6 +77,7 @@ class PartitionedFiles:
         row_bytes = self._buffered_bytes / table.num_rows
         self._buffer, self._buffered_bytes = [], 0
         groups, small = dict(self._split(table)), {}
+        del table
         for values in self._open.keys() - groups.keys():
             self._open[values].finish()
             self.written += self._open.pop(values).written
