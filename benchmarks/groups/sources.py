@@ -29,7 +29,7 @@ def _remote(kind, size):
         steps = [script("download", sys.executable, **source, into=copy), [LOADONCE, "run", copy, TABLE]]
         return [configured(drop, source), Contender(_BARE, steps, drop)]
 
-    return Case(f"{kind}-{size}", f"{_SOURCES[kind]}: {title}", prepare, [within(1.3, _BARE), memory()], repeats=2)
+    return Case(f"{kind}-{size}", f"{_SOURCES[kind]}: {title}", prepare, [within(1.3, _BARE), memory()], repeats=5)
 
 
 CASES = [_remote(kind, size) for kind in _SOURCES for size in _INPUTS]

@@ -30,7 +30,7 @@ def main() -> None:
 def _reuse_freed_memory() -> None:
     """Otherwise each block of a few megabytes goes back to the kernel, and is faulted in again."""
     # Four threads leave no room under the bound on memory to keep it long.
-    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "3000" if (os.cpu_count() or 1) < 4 else "250")
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "500" if (os.cpu_count() or 1) < 4 else "250")
     if sys.platform == "linux":
         import ctypes
 

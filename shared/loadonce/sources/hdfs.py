@@ -30,6 +30,7 @@ class HdfsFiles(TreeSource):
         self._session = configure_session(requests.Session(), config, url)
         login = {"user.name": config.user, "delegation": reveal(config.delegation_token)}
         self._session.params = self._login = {name: value for name, value in login.items() if value}
+        self._login_query = f"&{urlencode(self._login)}" if self._login else ""
         self._bare = BareRequests(self._session, url, config.timeout)
         self._session.hooks["response"].append(self._raise_for_status)
         self._client = hdfs.Client(url, timeout=config.timeout, session=self._session)
@@ -67,20 +68,20 @@ class HdfsFiles(TreeSource):
             return None
 
     def _fetch(self, file: FileInfo, start: int, end: int) -> bytes:
-        data = self._get(file.path, op="OPEN", offset=start, length=end - start) if file.size else b""
-        if data is not None and (status := self._get(file.path, op="GETFILESTATUS")):
+        data = self._get(file.path, f"op=OPEN&offset={start}&length={end - start}") if file.size else b""
+        if data is not None and (status := self._get(file.path, "op=GETFILESTATUS")):
             now = _file(file.path, json.loads(status)["FileStatus"])
             if now and now.version == file.version:
                 return data
         return self._fetch_with_library(file, start, end)
 
-    def _get(self, path: str, **query: str | int) -> bytes | None:
+    def _get(self, path: str, query: str) -> bytes | None:
         """None for any refusal, which the library then explains."""
-        url = f"{self._url}/webhdfs/v1/{quote(path, safe='/=')}?{urlencode(self._login | query)}"
+        url = f"{self._url}/webhdfs/v1/{quote(path, safe='/=')}?{query}{self._login_query}"
         with self._translated():
             answer = self._bare.get(url)
             if data_node := answer.get_redirect_location():
-                answer = self._bare.get(urljoin(url, data_node))
+                answer = self._bare.get(data_node if data_node.startswith("http") else urljoin(url, data_node))
         return answer.data if answer.status == 200 else None
 
     def _fetch_with_library(self, file: FileInfo, start: int, end: int) -> bytes:

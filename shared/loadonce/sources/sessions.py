@@ -38,7 +38,7 @@ class BareRequests:
         self._pools: urllib3.PoolManager = adapter.proxy_manager_for(proxy) if proxy else adapter.poolmanager
         trusted = session.verify if isinstance(session.verify, str) else requests.utils.DEFAULT_CA_BUNDLE_PATH
         self._pools.connection_pool_kw["ca_cert_dir" if Path(trusted).is_dir() else "ca_certs"] = trusted
-        self._timeout = timeout
+        self._timeout, self._once = urllib3.Timeout(connect=timeout, read=timeout), urllib3.Retry.from_int(False, False)
 
     def get(self, url: str, headers: dict[str, str] | None = None) -> urllib3.BaseHTTPResponse:
         """The body is as the server sent it. Follows no redirect, and raises for no status."""
@@ -47,7 +47,7 @@ class BareRequests:
             url,
             redirect=False,
             headers=headers or {},
-            retries=False,
+            retries=self._once,
             timeout=self._timeout,
             decode_content=False,
         )
