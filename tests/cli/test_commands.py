@@ -27,6 +27,17 @@ def test_status_files_and_rejects():
     assert r"2,\x1b[31m,2" in cli("rejects", TABLE).stdout
 
 
+def test_large_json_loads_through_sql_though_arrow_started_without_numpy():
+    write("drop/a.jsonl", "".join(f'{{"id":{n},"at":"2027-01-02T00:00:00Z","ok":true}}\n' for n in range(5000)))
+    config = "in: {type: file, path_prefix: drop/}\nfilters: [{type: sql, query: 'SELECT id * 2 AS id, ok FROM t'}]\n"
+    write("load.yml", config + f"out: {{path: {TABLE}}}")
+
+    assert cli_json("run", "load.yml")["rows_loaded"] == 5000
+    assert cli_json("query", TABLE, "select sum(id)::bigint n, bool_and(ok) ok from t") == [
+        {"n": 24_995_000, "ok": True}
+    ]
+
+
 def test_query_formats_keep_values_exact():
     write("drop/a.csv", 'Id,名前,big,day,ok\n1,"a,""b""",0.1234567890123456789012,2027-01-02,true\n2,,,,\n')
     loadonce.run("drop", TABLE)
