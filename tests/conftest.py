@@ -19,6 +19,8 @@ def _isolated(tmp_path, tmp_path_factory, monkeypatch):
         if name.startswith(("AZURE_", "AWS_", "GOOGLE_", "DATABRICKS_", "LOADONCE_", "IDENTITY_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    # Or the GCS client looks each bucket up in the background, for its traces.
+    monkeypatch.setenv("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
     monkeypatch.setenv("LOADONCE_HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.chdir(tmp_path)
 
