@@ -40,11 +40,10 @@ def split(data: Data, separator: bytes) -> pa.BinaryArray:
     return pa.Array.from_buffers(pa.binary(), len(pieces), [None, offsets, packed])
 
 
-def places(pieces: pa.BinaryArray, separator: bytes, numbers: pa.Int32Array | None = None) -> pa.Int32Array:
-    """Where each separator, or those with these numbers, stood in the data that was split."""
+def places(pieces: pa.BinaryArray, separator: bytes) -> pa.Int32Array:
+    """Where each separator stood in the data that was split."""
     ends = offsets_of(pieces)[1:-1]
-    ends, numbers = (ends, counting(len(ends))) if numbers is None else (ends.take(numbers), numbers)
-    return pc.add(ends, pc.multiply(numbers, pa.scalar(len(separator), pa.int32())))
+    return pc.add(ends, pc.multiply(counting(len(ends)), pa.scalar(len(separator), pa.int32())))
 
 
 def count_each(texts: pa.Array, part: bytes) -> pa.Int64Array:
@@ -61,6 +60,11 @@ def cut(data: Data, offsets: pa.Int32Array) -> pa.BinaryArray:
     """The pieces of `data` between neighbouring offsets, without a copy."""
     buffers = [None, offsets.buffers()[1], pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers, offset=offsets.offset)
+
+
+def as_one(data: Data) -> pa.BinaryArray:
+    """An array whose one element is `data`, without a copy."""
+    return cut(data, pa.array([0, len(data)], pa.int32()))
 
 
 def between(data: Data, starts: pa.Int32Array, ends: pa.Int32Array) -> pa.BinaryArray:

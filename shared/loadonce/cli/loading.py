@@ -45,7 +45,7 @@ def run(
         with progress_bar() as progress:
             result = run_pipeline(pipeline, progress, dry_run=dry_run)
         if not (result.files_loaded or result.files_skipped or result.problems or result.notes):
-            places = ", ".join(map(pipeline.hide, pipeline.places[:3]))
+            places = pipeline.places_shown
             result.notes.append(f"No file matches, under {places}. If you expected some, check the path and pattern.")
     finish_run(result, as_json, destination or source, dry_run=dry_run)
 

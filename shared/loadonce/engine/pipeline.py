@@ -67,6 +67,11 @@ class Pipeline:
         """How the files' keys would start with no aliases, so with any secrets in them."""
         return [self._real_source.store + prefix for prefix in self.selection.prefixes]
 
+    @property
+    def places_shown(self) -> str:
+        """The first few places, with no secret in them, for a message."""
+        return ", ".join(map(self.hide, self.places[:3]))
+
     @cached_property
     def root(self) -> str:
         """The start of the files' keys that lies above the source's folder, with no aliases."""

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from loadonce import clock
 from loadonce.columns import outdated, unify
-from loadonce.engine.ledger.documents import SCRATCH, Parcel, owner_of
+from loadonce.engine.ledger.documents import SCRATCH, Namer, Parcel, owner_of
 from loadonce.engine.ledger.views import View
 from loadonce.engine.pipeline import Pipeline
 from loadonce.engine.planning import Task
@@ -150,8 +150,8 @@ def _agreed(start: pa.Schema, parts: list[_Part]) -> tuple[Schemas, list[_Part]]
 
 
 def _fresh_name(base: Parcel) -> str:
-    """As a `Namer`'s, so that upkeep removes what an abandoned swap leaves."""
-    return f"{SCRATCH}/part-{base.base_sequence:010}-{base.id:016x}-{clock.fresh_id()}.swap"
+    """Owned by the base, so that upkeep removes what an abandoned swap leaves. No other worker picks its number."""
+    return Namer(base.base_sequence, base.id, clock.fresh_id())(SCRATCH, "swap")
 
 
 def _put(vault: Vault, name: str, parcel: Parcel, facts: dict[str, Any]) -> None:

@@ -173,7 +173,7 @@ def _is_utf8(data: bytes) -> bool:
         if len(data) < 1 << 14:
             data.decode()
         else:
-            bytewise.cut(data, pa.array([0, len(data)], pa.int32())).cast(pa.string())
+            bytewise.as_one(data).cast(pa.string())
     except ValueError:
         return False
     return True

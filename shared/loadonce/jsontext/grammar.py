@@ -8,6 +8,9 @@ from itertools import accumulate
 import pyarrow as pa
 import pyarrow.compute as pc
 
+UNESCAPED = bytes(range(32, 256)).translate(None, b'"\\')
+"""The bytes that stand for themselves in a string."""
+
 _SPACE = r"[ \t\r\n]*"
 _HEX = "[0-9a-fA-F]"
 _ESCAPE = (

@@ -110,9 +110,9 @@ class Parcel:
 class Namer:
     """Gives fresh object names that say which parcel or receipt wrote them, and on which base."""
 
-    def __init__(self, base_sequence: int, owner_id: int) -> None:
+    def __init__(self, base_sequence: int, owner_id: int, first_number: int = 0) -> None:
         self._stem = f"part-{base_sequence:010}-{owner_id:016x}"
-        self._numbers = itertools.count()
+        self._numbers = itertools.count(first_number)
 
     def __call__(self, folder: str = "", suffix: str = "parquet") -> str:
         return f"{folder}{'/' if folder else ''}{self._stem}-{next(self._numbers)}.{suffix}"

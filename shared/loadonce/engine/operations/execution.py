@@ -133,8 +133,7 @@ def load(
                 raise
             return RunResult(notes=[str(error)])
         if run.is_by_schedule and not result.files_loaded:
-            places = ", ".join(map(pipeline.hide, pipeline.places[:3]))
-            result.notes.append(f"No new file was found at {places}.")
+            result.notes.append(f"No new file was found at {pipeline.places_shown}.")
         if attempt.choice and (result.files_failed or result.files_held):
             result.notes.append(f"To reach this date's files, give `retry` --at {run.scheduled.isoformat()}")
         return result

@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadonce.bytewise import contents, cut
+from loadonce.bytewise import as_one, contents
 from loadonce.columns import QUOTED
 from loadonce.jsontext.scan import Members
 from loadonce.jsontext.values import LONG_NUMBER, read_objects
@@ -98,7 +98,7 @@ def _is_plain(key: str) -> bool:
 
 def _with_long_numbers(records: pa.BinaryArray, keys: list[str]) -> list[str]:
     data = contents(records)
-    whole = cut(data, pa.array([0, len(data)], pa.int32()))
+    whole = as_one(data)
 
     def follows(start: str) -> bool:
         return bool(pc.match_substring_regex(whole, rf"{start}\s*:\s*{LONG_NUMBER}").true_count)

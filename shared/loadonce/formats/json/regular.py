@@ -16,8 +16,7 @@ from loadonce.jsontext import grammar
 from loadonce.jsontext.scan import Members, compact
 from loadonce.jsontext.values import AS_DIGITS
 
-_UNESCAPED = bytes(range(32, 256)).translate(None, b'"\\')
-_UNESCAPED_ASCII = _UNESCAPED[:-128]
+_UNESCAPED_ASCII = grammar.UNESCAPED[:-128]
 
 
 class Regular:
@@ -107,7 +106,7 @@ def _strings(values: pa.BinaryArray) -> pa.StringArray | None:
     if bytewise.holds_only(data := bytewise.contents(values), _UNESCAPED_ASCII):
         return values.view(pa.string())
     try:
-        return values.cast(pa.string()) if bytewise.holds_only(data, _UNESCAPED) else None
+        return values.cast(pa.string()) if bytewise.holds_only(data, grammar.UNESCAPED) else None
     except pa.ArrowInvalid:
         return None
 

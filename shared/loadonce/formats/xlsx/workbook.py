@@ -10,7 +10,6 @@ from string import ascii_uppercase, digits
 from typing import BinaryIO
 from xml.etree import ElementTree
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadonce import bytewise
@@ -110,7 +109,7 @@ def _check_cells(archive: zipfile.ZipFile, member: str) -> None:
                 f"The formula in cell {formula[1].decode()} has no saved result. "
                 "Open the workbook in a spreadsheet program and save it again."
             )
-        whole = bytewise.cut(chunk, pa.array([0, len(chunk)], pa.int32()))
+        whole = bytewise.as_one(chunk)
         return is_short or bool(pc.match_substring_regex(whole, outside).true_count)
 
     if sum(ordered_map(reaches_outside, _chunks(archive, member), 1 if is_short else 2)):

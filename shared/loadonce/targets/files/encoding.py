@@ -14,6 +14,7 @@ from loadonce.bytewise import contents, holds, holds_only
 from loadonce.columns.arrays import per_distinct
 from loadonce.config.files import FileFormat
 from loadonce.errors import LoadonceError
+from loadonce.jsontext.grammar import UNESCAPED
 from loadonce.parallel import core_count, ordered_map
 from loadonce.targets.texts import as_text, plain
 
@@ -21,7 +22,6 @@ _ROW_GROUP_BYTES = 16 << 20
 _GZIP_WINDOW = 31
 _THREADS_MAX = 2
 """Each holds several copies of a batch, and a load has a bound on its memory."""
-_PLAIN_IN_JSON = bytes(byte for byte in range(0x20, 0x100) if byte not in b'"\\')
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@＝＋－＠])"
 
 
@@ -153,7 +153,7 @@ def _json(values: pa.Array) -> pa.StringArray:
         return texts
     if pa.types.is_nested(kind):
         return texts
-    if kind == pa.string() and not holds_only(contents(texts), _PLAIN_IN_JSON):
+    if kind == pa.string() and not holds_only(contents(texts), UNESCAPED):
         for mark, escaped in (("\\", "\\\\"), ('"', '\\"'), ("\n", "\\n")):
             texts = pc.replace_substring(texts, mark, escaped)
         if pc.any(pc.match_substring_regex(texts, r"[\x00-\x1f]")).as_py():
