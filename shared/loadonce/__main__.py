@@ -6,6 +6,7 @@ import os
 import sys
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_NEVER_USED = {"pandas", "pyarrow._azurefs", "pyarrow._gcsfs", "pyarrow._hdfs", "pyarrow._s3fs"}
 
 
 def main() -> None:
@@ -42,7 +43,7 @@ def _reuse_freed_memory() -> None:
 def _start_quickly() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    sys.meta_path.insert(0, _WithoutPandas())
+    sys.meta_path.insert(0, _WithoutOptions())
     modules = 0
 
     def spare_imports(phase: str, _: object) -> None:
@@ -57,11 +58,11 @@ def _start_quickly() -> None:
     gc.set_threshold(10_000)
 
 
-class _WithoutPandas:
-    """Arrow imports pandas and NumPy wherever it finds them. Only large JSON needs the second, and without Arrow."""
+class _WithoutOptions:
+    """Arrow imports each optional module that it finds. Only large JSON needs NumPy, and without Arrow."""
 
     def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name == "pandas" or (name == "numpy" and "loadonce.formats.json.spans" not in sys.modules):
+        if name in _NEVER_USED or (name == "numpy" and "loadonce.formats.json.spans" not in sys.modules):
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 

@@ -298,3 +298,16 @@ def test_a_large_fold_takes_a_slice_of_the_keys_at_a_time(keys, monkeypatch):
     merge(keys)
     assert dict(table()) == {number: row for row, number in enumerate(numbers)}
     assert (loadonce.verify(TABLE).rows_checked, max(sizes) < 2000) == (5000, True)
+
+
+@pytest.mark.parametrize("hinted", [lambda keys: keys, lambda keys: keys[1:], lambda keys: pa.table({"id": [0, 7]})])
+def test_work_that_began_on_other_keys_is_thrown_away(hinted, monkeypatch):
+    deliver("1.csv", "op,id,v\n" + "".join(f"I,{number},old\n" for number in range(4)))
+    merge(op_column="op")
+    touched = outcome.Outcome.touched_keys
+    monkeypatch.setattr(outcome.Outcome, "touched_keys", lambda self: hinted(touched(self)))
+    deliver("2.csv", "op,id,v\nU,1,new\nD,2,\n")
+    merge(op_column="op")
+    assert table() == [(0, "old"), (1, "new"), (3, "old")]
+    # The first file, what is left of it, and the new row.
+    assert len(list(Path(TABLE).glob("*.parquet"))) == 3

@@ -3,7 +3,7 @@
 import io
 import itertools
 from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
@@ -244,6 +244,9 @@ class MemorySnapshot:
 
     def scan(self, columns=None):
         return iter([self.rows.select(columns) if columns else self.rows])
+
+    def preparing(self, keys, schema, next_name):
+        return nullcontext()
 
     def find(self, keys):
         return self.rows.filter(has_key(self.rows, keys)).select(self.schema.names)

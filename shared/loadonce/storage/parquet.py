@@ -15,6 +15,8 @@ from loadonce.storage.statistics import columns_with_statistics, delta_statistic
 from loadonce.storage.vault import Vault
 
 _ROW_GROUP_BYTES = 16 << 20
+_FIRST_ROW_GROUP_BYTES = 4 << 20
+"""Row groups start small, so that a short job writes while it still reads."""
 FILE_BYTES = 128 << 20
 MERGED_FILE_BYTES = 8 << 20
 """A merge writes again each file that holds one of its keys, so a merged table's are small."""
@@ -40,6 +42,7 @@ class ParquetFiles:
         self._partition = partition or {}
         self._buffer: list[pa.Table] = []
         self._buffered_bytes = 0
+        self._flushed_bytes = 0
         self._with_nan = frozenset[str]()
         self._file: _OpenFile | None = None
 
@@ -56,7 +59,7 @@ class ParquetFiles:
         if table.num_rows:
             self._buffer.append(table)
             self._buffered_bytes += table.nbytes
-        if self._buffered_bytes >= _ROW_GROUP_BYTES:
+        if self._buffered_bytes >= min(max(self._flushed_bytes // 4, _FIRST_ROW_GROUP_BYTES), _ROW_GROUP_BYTES):
             self._flush()
 
     def finish(self) -> None:
@@ -68,6 +71,7 @@ class ParquetFiles:
             return
         # At a second dictionary in a row group, Parquet would go on in plain values.
         table = pa.concat_tables(self._buffer, promote_options="default").unify_dictionaries()
+        self._flushed_bytes += self._buffered_bytes
         self._buffer, self._buffered_bytes = [], 0
         table = table.drop_columns([field.name for field in table.schema if pa.types.is_null(field.type)])
         floats = (field.name for field in table.schema if pa.types.is_floating(field.type))
@@ -170,12 +174,10 @@ def read_parquet(
     *,
     as_dictionary: Collection[str] | None = (),
     keep: pa.BooleanArray | None = None,
-    share: tuple[int, int] = (0, 1),
 ) -> Iterator[pa.Table]:
     """A file's rows, or those to `keep`, a piece at a time. Columns that it lacks are left out.
 
     None for `as_dictionary` takes the text columns that have few values, which is quickest for copying rows.
-    `share` is a reader's number, and how many divide the file among them.
     """
     if keep is not None and not keep.true_count:
         return
@@ -189,10 +191,10 @@ def read_parquet(
         )
         wanted = None if columns is None else [column for column in columns if column in stored]
         edges = [0, *accumulate(footer.row_group(number).num_rows for number in range(footer.num_row_groups))]
-        groups = [n for n, span in enumerate(pairwise(edges)) if keep is None or keep[slice(*span)].true_count]
-        for group in groups[len(groups) * share[0] // share[1] : len(groups) * (share[0] + 1) // share[1]]:
-            start = edges[group]
-            for batch in file.iter_batches(_READ_ROWS, [group], wanted, use_threads=False):
+        for group, (start, end) in enumerate(pairwise(edges)):
+            batches = file.iter_batches(_READ_ROWS, [group], wanted, use_threads=False)
+            while start < end and (keep is None or keep[start:end].true_count):
+                batch = next(batches)
                 plain = pa.schema(map(_without_views, batch.schema))
                 rows = pa.Table.from_batches([batch if plain == batch.schema else batch.cast(plain)])
                 mask = None if keep is None else keep[start : start + len(rows)]

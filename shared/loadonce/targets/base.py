@@ -1,6 +1,7 @@
 """The contract of a table that files load into."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -72,6 +73,11 @@ class Snapshot(Protocol):
         `next_name` names any Parquet file that it has to write. After `CommitConflictError` or
         `StorageError` the outcome is unknown, and only a new snapshot tells.
         """
+
+    def preparing(
+        self, keys: pa.Table, schema: pa.Schema, next_name: Callable[[], str]
+    ) -> AbstractContextManager[None]:
+        """A hint that a merge of these distinct keys comes next, so that work on it can go on beside the block."""
 
     def scan(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """All rows with their lineage, in bounded memory."""

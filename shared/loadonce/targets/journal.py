@@ -5,7 +5,7 @@ snapshot never names a receipt whose rows are not all written.
 """
 
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pyarrow as pa
 
@@ -196,6 +196,9 @@ class JournalSnapshot:
         settings = self._writer.settings if change.files or change.deletes or change.truncate else None
         after = TableState(self.table_id, receipt_id, change.schema, settings or self.state.settings or {})
         self._journal.commit(Intent(self.version + 1, clock.fresh_id(), self.state, after, change))
+
+    def preparing(self, keys: pa.Table, schema: pa.Schema, next_name: Callable[[], str]) -> nullcontext[None]:
+        return nullcontext()
 
     def scan(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
         return self._writer.scan(self.state, columns) if self.exists else iter(())

@@ -1,7 +1,7 @@
 """The two edits that any target makes to loaded rows: drop by lineage, and retype a column."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -31,7 +31,7 @@ def count_by_lineage(rows: pa.Table) -> Counter[tuple[str, str]]:
     return Counter({(file, version): count for file, version, count in zip(*groups.to_pydict().values(), strict=True)})
 
 
-def retype(rows: pa.Table, fields: list[pa.Field]) -> pa.Table:
+def retype(rows: pa.Table, fields: Sequence[pa.Field]) -> pa.Table:
     for field in fields:
         if field.name in rows.column_names and rows[field.name].type != field.type:
             values = rows[field.name]

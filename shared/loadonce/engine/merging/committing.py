@@ -1,7 +1,8 @@
 """Proposes the commit that brings a merged table in line with its change log."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import lru_cache
 
@@ -178,35 +179,42 @@ class _Merger:
 
     def _write(self, outlines: Iterable[pa.Table], drops: Collection[tuple[str, str]], truncates: bool) -> Change:
         vault, next_name, columns = self._vault, self._next_name, self._change.partition_by
-        required = [column.name for column in self._snapshot.schema if not column.nullable]
+        whole, touched, schema = Places(self._history.files), [], self._change.schema
+        find = self._snapshot.find if self._snapshot.schema and not truncates else None
         with (
+            ExitStack() as beside,
             ParquetFiles(vault, lambda: next_name(SCRATCH)) as deletes,
             PartitionedFiles(vault, next_name, columns, file_bytes=MERGED_FILE_BYTES) as upserts,
         ):
-            for rows in self._rows(outlines, drops, None if truncates or not self._snapshot.schema else deletes):
-                if lacking := [name for name in required if rows[name].null_count]:
-                    raise RefusedError(f"it adds a row with no {lacking[0]}, which the table declares NOT NULL")
-                upserts.write(rows)
+            for outline in outlines:
+                outcome, applied = self._outcome(outline, drops)
+                self._add(upserts, outcome.rows(find, applied, whole))
+                if find:
+                    deletes.write(outcome.deleted_keys())
+                    touched.append(outcome.touched_keys())
+                del outline, outcome
+            if touched:
+                beside.enter_context(self._snapshot.preparing(pa.concat_tables(touched), schema, next_name))
+            rows = self._history.rows(whole)
+            self._add(upserts, ahead(rows, 3) if core_count() > 1 and not touched else rows)
         files = upserts.written + gather(vault, next_name, columns, upserts.spills, spilled_partitions(upserts.spills))
         vault.delete(spill.name for spill in upserts.spills)
         keys = self._state.keys
         return replace(self._change, truncate=truncates, drops=(), files=files, keys=keys, deletes=deletes.written)
 
-    def _rows(
-        self, outlines: Iterable[pa.Table], drops: Collection[tuple[str, str]], deletes: ParquetFiles | None
-    ) -> Iterator[pa.Table]:
-        """`deletes` is None if the table starts empty."""
-        history, whole = self._history, Places(self._history.files)
-        for outline in outlines:
-            applied = pc.invert(is_in_files(outline, len(self._old)))
-            is_withdrawn = pc.and_(applied, among(drops)(outline)).combine_chunks()
-            self._obsolete.add(outline[PLACE].filter(is_withdrawn).combine_chunks())
-            outcome = Outcome(history, outline, self._change.schema, pc.invert(is_withdrawn))
-            yield from outcome.rows(self._snapshot.find if deletes else None, applied, whole)
-            if deletes:
-                deletes.write(outcome.deleted_keys())
-            del outline, outcome
-        yield from ahead(history.rows(whole), 3) if core_count() > 1 else history.rows(whole)
+    def _outcome(self, outline: pa.Table, drops: Collection[tuple[str, str]]) -> tuple[Outcome, pa.Array]:
+        """With it, which of the changes the table already shows."""
+        applied = pc.invert(is_in_files(outline, len(self._old)))
+        is_withdrawn = pc.and_(applied, among(drops)(outline)).combine_chunks()
+        self._obsolete.add(outline[PLACE].filter(is_withdrawn).combine_chunks())
+        return Outcome(self._history, outline, self._change.schema, pc.invert(is_withdrawn)), applied
+
+    def _add(self, upserts: PartitionedFiles, pieces: Iterable[pa.Table]) -> None:
+        required = [column.name for column in self._snapshot.schema if not column.nullable]
+        for rows in pieces:
+            if lacking := [name for name in required if rows[name].null_count]:
+                raise RefusedError(f"it adds a row with no {lacking[0]}, which the table declares NOT NULL")
+            upserts.write(rows)
 
 
 def _checked_state(out: OutputOptions, keys: list[str], view: View, schema: pa.Schema) -> MergeState:

@@ -33,12 +33,11 @@ class Order:
 
     def sort(self, changes: pa.Table) -> pa.Table:
         files = changes[SOURCE_FILE].combine_chunks()
+        # A snapshot's rows come before the changes that it ties with.
+        of_files = changes[SNAPSHOT].is_null(), changes[TIME], pc.rank(_real(files.dictionary)).take(files.indices)
         criteria = [
             *([_comparable(changes[self._column.name])] if self._column else []),
-            # A snapshot's rows come before the changes that it ties with.
-            changes[SNAPSHOT].is_null(),
-            changes[TIME],
-            pc.rank(_real(files.dictionary)).take(files.indices),
+            *filter(_varies, of_files),
             changes[SOURCE_ROW],
         ]
         names = [str(number) for number in range(len(criteria))]
@@ -114,6 +113,11 @@ class Order:
     def _value(self, position: Position) -> Any:
         assert self._column is not None
         return _comparable(pa.array([position.value]).cast(self._column.type))[0]
+
+
+def _varies(values: pa.Array | pa.ChunkedArray) -> bool:
+    low, high = pc.min_max(values).as_py().values()
+    return bool(low != high)
 
 
 def _real(paths: pa.Array) -> pa.Array:

@@ -10,7 +10,7 @@ from loadonce.changes.keys import key_positions, key_values
 from loadonce.engine.merging.history import MOVED, PLACE, History, Places
 from loadonce.engine.merging.rows import DELETE, NAME_SEPARATOR, OP, PRESENT
 from loadonce.engine.staging.partitioning import day_source
-from loadonce.storage.parquet import aligned
+from loadonce.storage.parquet import aligned, filtered
 
 
 class Outcome:
@@ -22,6 +22,7 @@ class Outcome:
         # A key's number is the position where it first appears.
         values = key_values(self._keys, history.keys)
         self._numbers = pc.index_in(values, values).combine_chunks()
+        self._is_first = pc.equal(self._numbers, pa.arange(0, len(self._numbers)))
         key, moved = self._numbers[: len(outline)], outline[MOVED].combine_chunks()
         old_key = pc.replace_with_mask(pa.nulls(len(key), key.type), moved, self._numbers[len(outline) :])
         self._groups, carries = _column_groups(outline[PRESENT].combine_chunks(), schema, history.keys)
@@ -34,12 +35,14 @@ class Outcome:
         """The place of the change that each surviving row takes its lineage from."""
         return self._places.take(self._folded.last_change)
 
+    def touched_keys(self) -> pa.Table:
+        return filtered(self._keys, self._is_first)
+
     def deleted_keys(self) -> pa.Table:
-        is_first = pc.equal(self._numbers, pa.arange(0, len(self._numbers)))
-        if not len(is_first):
+        if not len(self._keys):
             return self._keys
-        has_row = pc.inverse_permutation(self._folded.key, max_index=len(is_first) - 1).is_valid()
-        return self._keys.filter(pc.and_not(is_first, has_row))
+        has_row = pc.inverse_permutation(self._folded.key, max_index=len(self._keys) - 1).is_valid()
+        return self._keys.filter(pc.and_not(self._is_first, has_row))
 
     def rows(self, find: Callable[[pa.Table], pa.Table] | None, applied: pa.Array, whole: Places) -> Iterator[pa.Table]:
         """The rows that are pieced together. Those that one change holds whole are added to `whole` instead.

@@ -103,7 +103,8 @@ class ChangeRows:
         if not len(batch.row):
             return batch.with_table(self.without_controls(batch.table.schema).empty_table())
         table, out = batch.table, self._out
-        words = pc.coalesce(marks.of(batch, OP), self._text(batch, out.op_column))
+        words = self._text(batch, out.op_column)
+        words = pc.coalesce(marks.of(batch, OP), words) if OP in marks.columns.column_names else words
         columns = {
             OP: self._ops(words, self._is_snapshot.take(batch.file)),
             TIME: self._times.take(batch.file),
@@ -157,11 +158,11 @@ class ChangeRows:
         names = self.without_controls(batch.table.schema).names
         lacking = {name_key(name) for name in known if name not in read}
         derived = [name for name in names if name not in (*read, *known)]
-        encoded = absent.fill_null("[]").dictionary_encode()
+        encoded = absent.dictionary_encode(null_encoding="encode")
         spelled = [
             NAME_SEPARATOR.join(n for n in names if n not in derived and name_key(n) not in gone)
             for keys in encoded.dictionary.to_pylist()
-            for gone in [lacking | set(map(name_key, json.loads(keys)))]
+            for gone in [lacking | set(map(name_key, json.loads(keys or "[]")))]
         ]
         present = pa.array(spelled, pa.string()).dictionary_encode().take(encoded.indices)
         if not derived:

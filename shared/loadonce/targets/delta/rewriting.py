@@ -1,8 +1,9 @@
 """Finds rows in a table's Parquet files, and writes those files again without them or with a column retyped."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -18,7 +19,7 @@ from loadonce.targets.base import Change
 from loadonce.targets.lineage import among, retype
 
 _THREADS_MAX = 4
-_SHARE_BYTES_MIN = 2 << 20
+_SHARE_BYTES_MIN = 1 << 20
 _LABELS = [SOURCE_FILE, SOURCE_VERSION]
 
 
@@ -43,32 +44,52 @@ def live_files(table: DeltaTable, holding: pa.Table | None = None) -> list[DataF
     ]
 
 
-def rewrite(
-    table: DeltaTable, vault: Vault, change: Change, retyped: list[pa.Field], next_name: Callable[[], str]
-) -> tuple[list[DataFile], list[DataFile]]:
-    """The files to remove, and those to add in their place. Rows are found wherever they are now."""
-    key_schema = pa.schema([(name, change.schema.field(name).type) for name in change.keys])
-    merged = (*change.files, *change.deletes) if change.keys else ()
-    keys = pa.concat_tables([key_schema.empty_table(), *(_columns(vault, file, key_schema) for file in merged)])
-    is_dropped = among(change.drops)
+class Edit(NamedTuple):
+    """What a commit does to the rows that are there."""
+
+    keys: pa.Table
+    """Their rows go. It has no column unless the commit is a merge."""
+    drops: Collection[tuple[str, str]] = ()
+    retyped: Sequence[pa.Field] = ()
+
+    @classmethod
+    def of(cls, change: Change, vault: Vault, retyped: Sequence[pa.Field]) -> Self:
+        schema = pa.schema([(name, change.schema.field(name).type) for name in change.keys])
+        merged = (_columns(vault, file, schema) for file in (*change.files, *change.deletes) if change.keys)
+        return cls(pa.concat_tables([schema.empty_table(), *merged]), change.drops, retyped)
+
+    def removes_just(self, keys: pa.Table) -> bool:
+        is_alike = not (self.drops or self.retyped) and self.keys.schema == keys.schema and len(self.keys) == len(keys)
+        return is_alike and pc.all(has_key(keys, self.keys), min_count=0).as_py()
+
+
+class Rewritten(NamedTuple):
+    removed: list[DataFile]
+    added: list[DataFile]
+
+
+def rewrite(table: DeltaTable, vault: Vault, edit: Edit, next_name: Callable[[], str]) -> Rewritten:
+    """Rows are found wherever they are now."""
+    keys, drops, retyped = edit
+    is_dropped = among(drops)
 
     def doomed_rows(file: DataFile) -> pa.BooleanArray | None:
         doomed = _holds(vault, file, keys) if len(keys) else None
-        if change.drops:
+        if drops:
             pieces = read_parquet(vault, file.name, _LABELS, as_dictionary=_LABELS)
             dropped = pa.concat_arrays([_flat(is_dropped, rows) for rows in pieces] or [pa.array([], pa.bool_())])
             doomed = dropped if doomed is None else pc.or_(doomed, dropped)
         return doomed
 
-    def copy(job: tuple[DataFile, pa.BooleanArray | None, tuple[int, int]]) -> list[DataFile]:
-        file, kept, share = job
+    def copy(job: tuple[DataFile, pa.BooleanArray | None]) -> list[DataFile]:
+        file, kept = job
         with ParquetFiles(vault, next_name, file.partition) as output:
-            for rows in read_parquet(vault, file.name, as_dictionary=None, keep=kept, share=share):
+            for rows in read_parquet(vault, file.name, as_dictionary=None, keep=kept):
                 output.write(retype(rows, retyped))
         return output.written
 
-    sources = pa.table({SOURCE_FILE: pa.array([source for source, _ in change.drops], pa.string())})
-    holding = None if retyped or (change.drops and change.keys) else keys if change.keys else sources
+    sources = pa.table({SOURCE_FILE: pa.array([source for source, _ in drops], pa.string())})
+    holding = None if retyped or (drops and keys.num_columns) else keys if keys.num_columns else sources
     candidates, threads = live_files(table, holding), min(core_count(), _THREADS_MAX)
     removed = [
         (file, doomed if doomed is None else pc.invert(doomed))
@@ -79,12 +100,24 @@ def rewrite(
     sizes = [file.size * (1 if kept is None else kept.true_count / max(len(kept), 1)) for file, kept in removed]
     per_thread = max(sum(sizes) / threads, _SHARE_BYTES_MIN)
     jobs = [
-        (file, kept, (number, shares))
+        (file, share)
         for (file, kept), size in zip(removed, sizes, strict=True)
-        for shares in [max(1, round(size / per_thread))]
-        for number in range(shares)
+        for share in ([None] if kept is None else _shares(kept, round(size / per_thread)))
     ]
-    return [file for file, _ in removed], [file for written in ordered_map(copy, jobs, threads) for file in written]
+    added = [file for written in ordered_map(copy, jobs, threads) for file in written]
+    return Rewritten([file for file, _ in removed], added)
+
+
+def _shares(kept: pa.BooleanArray, count: int) -> list[pa.BooleanArray]:
+    """Masks that each keep one stretch of the rows, with as many in each."""
+    if count <= 1:
+        return [kept]
+    places = pc.indices_nonzero(kept)
+    cuts = [0, *(places[len(places) * number // count].as_py() for number in range(1, count)), len(kept)]
+    return [
+        pa.concat_arrays([pa.repeat(False, start), kept[start:end], pa.repeat(False, len(kept) - end)])
+        for start, end in pairwise(cuts)
+    ]
 
 
 def rows_with(table: DeltaTable, vault: Vault, keys: pa.Table, schema: pa.Schema) -> Iterator[pa.Table]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -56,6 +57,7 @@ class DeltaSnapshot:
         self.receipt_id = table.transaction_version(APPLICATION_ID) or 0
         self.schema = pa.schema([field for field in self._whole_schema if field.name not in LINEAGE_COLUMNS])
         self.partition_by = list(self._metadata.partition_columns)
+        self._prepared: tuple[pa.Table, rewriting.Rewritten] | None = None
 
     def restored_after(self, version: int) -> bool:
         foreign_commits = self.version - version - 1
@@ -66,7 +68,7 @@ class DeltaSnapshot:
 
     def commit(self, receipt_id: int, change: Change, next_name: Callable[[], str]) -> None:
         self._refuse_unenforced_rules()
-        retyped = [new for old in self.schema if (new := change.schema.field(old.name)).type != old.type]
+        retyped = self._retyped(change.schema)
         is_new = not self.schema and bool(change.schema)
         overwrite = is_new or change.truncate or bool(retyped)
         with translated(self._location.key):
@@ -76,7 +78,7 @@ class DeltaSnapshot:
             kept: list[DataFile] = []
             if not (is_new or change.truncate) and (retyped or change.drops or change.keys):
                 self._refuse_deletion_vectors()
-                removed, kept = rewriting.rewrite(self._table, self._location.vault, change, retyped, next_name)
+                removed, kept = self._rewrite(rewriting.Edit.of(change, self._location.vault, retyped), next_name)
             now = int(clock.now() * 1000)
             actions: list[AddAction | RemoveAction] = [
                 AddAction(file.name, file.size, file.partition, now, True, file.statistics)
@@ -93,6 +95,20 @@ class DeltaSnapshot:
                 commit_properties=fenced(receipt_id),
                 post_commithook_properties=_NO_LOG_CLEANUP,
             )
+
+    @contextmanager
+    def preparing(self, keys: pa.Table, schema: pa.Schema, next_name: Callable[[], str]) -> Iterator[None]:
+        # A change of columns comes in a commit of its own, or has every file written again.
+        if schema.names != self.schema.names or self._retyped(schema):
+            yield
+            return
+        self._refuse_unenforced_rules()
+        self._refuse_deletion_vectors()
+        with ThreadPoolExecutor(1) as pool:
+            rewritten = pool.submit(self._rewrite, rewriting.Edit(keys), next_name)
+            yield
+        with translated(self._location.key):
+            self._prepared = keys, rewritten.result()
 
     def scan(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
         schema = pa.schema([self._whole_schema.field(name) for name in columns or self._whole_schema.names])
@@ -139,6 +155,17 @@ class DeltaSnapshot:
         with translated(self._location.key):
             removed = self._table.vacuum(0, dry_run=True, enforce_retention_duration=False)
             return {*removed, *(file.name for file in rewriting.live_files(self._table))}
+
+    def _retyped(self, schema: pa.Schema) -> list[pa.Field]:
+        return [new for old in self.schema if (new := schema.field(old.name)).type != old.type]
+
+    def _rewrite(self, edit: rewriting.Edit, next_name: Callable[[], str]) -> rewriting.Rewritten:
+        prepared, self._prepared = self._prepared, None
+        if prepared and edit.removes_just(prepared[0]):
+            return prepared[1]
+        if prepared:
+            self._location.vault.delete(file.name for file in prepared[1].added)
+        return rewriting.rewrite(self._table, self._location.vault, edit, next_name)
 
     def _stream(self) -> pa.RecordBatchReader:
         batches = (batch for rows in self.scan() for batch in rows.to_batches())
