@@ -72,7 +72,9 @@ def _exit_at_once(status: list[int]) -> None:
         sys.stdout.flush()
         sys.stderr.flush()
     except (OSError, ValueError):
-        return
+        # A command that failed has said why. Otherwise Python does.
+        if not any(status):
+            return
     if status:
         os._exit(status[0])
 

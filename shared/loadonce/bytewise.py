@@ -7,6 +7,7 @@ import stringzilla
 Data = bytes | memoryview
 
 _ASCII = bytes(range(128))
+_PAST_THE_END = 2**31
 
 
 def count(data: Data, part: bytes) -> int:
@@ -72,6 +73,19 @@ def between(data: Data, starts: pa.Int32Array, ends: pa.Int32Array) -> pa.Binary
     pairs = pc.add(starts.cast(pa.int64()), pc.shift_left(ends.cast(pa.int64()), 32))
     edges = pa.Array.from_buffers(pa.int32(), 2 * len(pairs), [None, pairs.buffers()[1]])
     return cut(data, edges).take(pa.arange(0, len(edges), 2))
+
+
+def preceded(start: str, texts: pa.Array) -> pa.Array:
+    """Several times quicker than a join."""
+    return pc.binary_replace_slice(texts, 0, 0, start)
+
+
+def followed(texts: pa.Array, end: str) -> pa.Array:
+    return pc.binary_replace_slice(texts, _PAST_THE_END, _PAST_THE_END, end)
+
+
+def quoted(texts: pa.Array, quote: str) -> pa.Array:
+    return followed(preceded(quote, texts), quote)
 
 
 def offsets_of(texts: pa.Array) -> pa.Int32Array:

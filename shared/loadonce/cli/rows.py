@@ -1,19 +1,27 @@
 """Prints query results."""
 
 import base64
-import csv
 import json
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from loadonce.bytewise import followed
 from loadonce.cli.output import print_table
+from loadonce.config.files import FileFormat
 from loadonce.errors import LoadonceError
+from loadonce.targets.lines import delimited_lines, json_lines
+from loadonce.targets.texts import as_text
+
+_CSV = FileFormat()
+_IN_DIGITS = (1e-4, 1e10)
+"""Neither Arrow nor Python writes a double of this size with an exponent."""
 
 
 def print_rows(reader: pa.RecordBatchReader, style: str) -> int:
@@ -26,41 +34,48 @@ def print_rows(reader: pa.RecordBatchReader, style: str) -> int:
             ([_json(value) if isinstance(value, list | dict) else value for value in row] for row in rows),
         )
     if style == "csv":
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(names)
-        for batch in reader:
-            writer.writerows(zip(*map(_csv_cells, batch.columns), strict=True))
-            count += len(batch)
-        return count
-    template = "{" + ", ".join(_json(name).replace("%", "%%") + ": %s" for name in names) + "}"
+        _print(delimited_lines(pa.table([[name] for name in names], names), _CSV, "\n"))
     for batch in filter(len, reader):
-        lines = map(template.__mod__, zip(*map(_json_cells, batch.columns), strict=True))
-        sys.stdout.write("\n".join(lines) + "\n" if style == "jsonl" else (",\n" if count else "[") + ",\n".join(lines))
+        table = pa.Table.from_batches([batch])
+        if style == "csv":
+            _print(delimited_lines(table, _CSV, "\n", _spelled))
+        elif style == "jsonl":
+            _print(json_lines(table, "\n", _spelled, " "))
+        else:
+            sys.stdout.write(",\n" if count else "[")
+            _print(json_lines(table, ",\n", _spelled, " ")[:-2])
         count += len(batch)
     if style == "json":
         print("]" if count else "[]")
     return count
 
 
-def _csv_cells(column: pa.Array) -> list[Any]:
-    is_plain = column.type in (pa.string(), pa.float64()) or pa.types.is_integer(column.type)
-    return _values(column) if is_plain else _each(_csv_cell, column)
+def _print(utf8: memoryview) -> None:
+    sys.stdout.write(str(utf8, "utf-8"))
 
 
-def _json_cells(column: pa.Array) -> list[Any]:
-    if pa.types.is_integer(column.type):
-        return _values(column.cast(pa.string()).fill_null("null"))
-    if column.type == pa.string() and not column.null_count:
-        return list(map(json.encoder.encode_basestring, _values(column)))
-    return _each(_json, column)
+def _spelled(column: pa.Array) -> pa.StringArray:
+    """As Python spells them. Only rare types are handed to it."""
+    kind = column.type
+    if kind in (pa.string(), pa.bool_()) or pa.types.is_integer(kind) or pa.types.is_decimal(kind):
+        return as_text(column)
+    if kind == pa.float64():
+        return _doubles(column)
+    if kind in (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
+        # Refuses the years that Python cannot hold, as the table style does.
+        _values(pa.array(pc.min_max(column).values()))
+        texts = as_text(column)
+        return pc.replace_substring(texts, "Z", "+00:00") if getattr(kind, "tz", None) else texts
+    return pa.array(map(_text, _values(column)), pa.string())
 
 
-def _each(spell: Callable[[Any], Any], column: pa.Array) -> list[Any]:
-    """Values that may repeat are spelled once."""
-    if column.type not in (pa.bool_(), pa.date32(), pa.string()) and not pa.types.is_timestamp(column.type):
-        return list(map(spell, _values(column)))
-    encoded = column.dictionary_encode(null_encoding="encode")
-    return list(map(list(map(spell, _values(encoded.dictionary))).__getitem__, encoded.indices.to_pylist()))
+def _doubles(numbers: pa.Array) -> pa.StringArray:
+    texts, sizes = as_text(numbers), pc.if_else(pc.equal(numbers, 0), 1.0, pc.abs(numbers))
+    texts = pc.if_else(pc.equal(numbers, pc.floor(numbers)), followed(texts, ".0"), texts)
+    is_usual = pc.and_(pc.greater_equal(sizes, _IN_DIGITS[0]), pc.less(sizes, _IN_DIGITS[1]))
+    is_odd = pc.invert(is_usual).fill_null(False)
+    odd = pa.array(map(repr, numbers.filter(is_odd).to_pylist()), pa.string())
+    return pc.replace_with_mask(texts, is_odd, odd) if len(odd) else texts
 
 
 def _values(column: pa.Array) -> list[Any]:
@@ -70,8 +85,10 @@ def _values(column: pa.Array) -> list[Any]:
         raise LoadonceError("A date or time lies outside the years 1 to 9999. Cast its column to VARCHAR.") from None
 
 
-def _csv_cell(value: Any) -> Any:
-    return _json(value) if isinstance(value, list | dict | bool | Decimal) else _as_text(value)
+def _text(value: Any) -> str | None:
+    if isinstance(value, list | dict | bool):
+        return _json(value)
+    return None if value is None else str(_as_text(value))
 
 
 def _as_text(value: Any) -> Any:

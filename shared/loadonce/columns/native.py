@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loadonce.bytewise import followed
 from loadonce.columns.arrays import per_distinct
 from loadonce.columns.schemas import DECIMAL_DIGITS_MAX
 from loadonce.columns.times import is_in_range, plain_times
@@ -71,7 +72,7 @@ def to_text(values: pa.Array) -> pa.Array:
     if pa.types.is_duration(kind):
         return pc.binary_join_element_wise(values.cast(pa.int64()).cast(pa.string()), kind.unit, " ")
     if pa.types.is_timestamp(kind) and kind.tz:
-        return pc.binary_join_element_wise(values.view(pa.timestamp(kind.unit)).cast(pa.string()), "Z", "")
+        return followed(values.view(pa.timestamp(kind.unit)).cast(pa.string()), "Z")
     return values.cast(pa.string())
 
 

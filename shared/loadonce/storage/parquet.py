@@ -102,7 +102,7 @@ class _OpenFile:
         self.with_nan = with_nan
         flags = [field.name for field in self.schema if field.type == pa.bool_()]
         never = {SOURCE_ROW, LOADED_AT, *flags}
-        repeating = [name for name in self.schema.names if name not in never and _repeats(sample[name])]
+        repeating = [name for name in self.schema.names if name not in never and repeats(sample[name])]
         # Smaller than plain values, and quicker, since there is less left to compress.
         counting = [field.name for field in self.schema if field.name not in repeating and _is_whole(field.type)]
         bounded = [
@@ -133,7 +133,7 @@ class _OpenFile:
         return DataFile(self._name, size, footer.num_rows, statistics, partition)
 
 
-def _repeats(column: pa.ChunkedArray) -> bool:
+def repeats(column: pa.ChunkedArray) -> bool:
     """Whether a dictionary pays. On unique values it only costs time."""
     if pa.types.is_dictionary(column.type):
         return True

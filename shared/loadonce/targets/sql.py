@@ -1,6 +1,6 @@
 """Runs a user's SELECT over rows that Arrow can scan."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -9,8 +9,16 @@ from loadonce.errors import ConfigError
 _BATCH_ROWS = 8192
 
 
+class LocalFiles(NamedTuple):
+    """Parquet files for DuckDB's own reader, which is quicker than Arrow's and reads no further ahead than it must."""
+
+    paths: list[str]
+    """DuckDB takes each for a glob."""
+    schema: pa.Schema
+
+
 def select_from(rows: Any, sql: str, *, threads: int | None = None) -> pa.RecordBatchReader:
-    """`rows` is a dataset, a table, or anything else that gives an Arrow stream each time it is asked."""
+    """`rows` is `LocalFiles`, a dataset, a table, or anything else that gives an Arrow stream each time it is asked."""
     import duckdb
 
     def failure(error: Exception) -> ConfigError:
@@ -19,8 +27,8 @@ def select_from(rows: Any, sql: str, *, threads: int | None = None) -> pa.Record
     settings: Any = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
     connection = duckdb.connect(config=settings | ({"threads": threads} if threads else {}))
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    connection.register("t", rows)
     try:
+        connection.register("t", _relation(connection, rows) if isinstance(rows, LocalFiles) else rows)
         if [statement.type for statement in connection.extract_statements(sql)] != [duckdb.StatementType.SELECT]:
             raise ConfigError("A query is one SELECT statement, in which the table is called t.")
         result = connection.sql(sql).to_arrow_reader(_BATCH_ROWS)
@@ -35,3 +43,18 @@ def select_from(rows: Any, sql: str, *, threads: int | None = None) -> pa.Record
                 raise failure(error) from None
 
     return pa.RecordBatchReader.from_batches(result.schema, batches())
+
+
+def _relation(connection: Any, files: LocalFiles) -> Any:
+    """Older files lack some columns, and other tools store some types in other ways."""
+    import duckdb
+
+    wanted = connection.from_arrow(files.schema.empty_table())
+    stored = connection.read_parquet(files.paths, union_by_name=True, hive_partitioning=False)
+    found = {name.lower() for name in stored.columns}
+    columns = (
+        duckdb.SQLExpression('"{}"'.format(name.replace('"', '""')) if name.lower() in found else "NULL")
+        for name in wanted.columns
+    )
+    typed = zip(columns, wanted.types, wanted.columns, strict=True)
+    return stored.select(*(column.cast(kind).alias(name) for column, kind, name in typed))

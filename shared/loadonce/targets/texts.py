@@ -3,6 +3,7 @@
 import base64
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from decimal import Decimal
 from itertools import accumulate
 from typing import Any
@@ -10,8 +11,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadonce.columns.arrays import per_distinct, whole
+from loadonce.columns.arrays import Bytes, per_distinct, whole
 from loadonce.columns.native import to_text, unwrapped
+
+_BLANK_TO_T = bytes.maketrans(b" ", b"T")
 
 
 def plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -23,17 +26,19 @@ def as_text(values: pa.Array) -> pa.StringArray:
     kind = values.type
     if kind == pa.binary():
         return per_distinct(values, lambda value: base64.b64encode(value).decode(), pa.string())
-    texts = to_text(values)
     if pa.types.is_timestamp(kind):
-        texts = pc.replace_substring(texts, " ", "T", max_replacements=1)
-        return texts if kind.unit == "s" else _without_zero_fraction(texts, kind)
+        return _iso(values)
+    texts = to_text(values)
     if pa.types.is_decimal(kind) and pc.any(pc.match_substring(texts, "E")).as_py():
         return per_distinct(texts, lambda text: f"{Decimal(text):f}", pa.string())
     return texts
 
 
-def _without_zero_fraction(texts: pa.StringArray, kind: pa.TimestampType) -> pa.StringArray:
-    return pc.replace_substring(texts, "." + "0" * {"ms": 3, "us": 6, "ns": 9}[kind.unit], "")
+def _iso(times: pa.TimestampArray) -> pa.StringArray:
+    with suppress(pa.ArrowInvalid):
+        times = times.cast(pa.timestamp("s", times.type.tz))
+    texts, unit = Bytes(to_text(times)).translated(_BLANK_TO_T).view(pa.string()), times.type.unit
+    return texts if unit == "s" else pc.replace_substring(texts, "." + "0" * {"ms": 3, "us": 6, "ns": 9}[unit], "")
 
 
 def from_json(texts: Iterable[str | None], kind: pa.DataType) -> pa.Array:

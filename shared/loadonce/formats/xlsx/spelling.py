@@ -33,7 +33,7 @@ class Speller:
             columns = [pc.binary_join(pa.ListArray.from_arrays(starts, texts), ",")]
         else:
             columns = [_quoted(self._column(cells)) for cells in zip(*rows, strict=True)]
-        columns[-1] = pc.binary_join_element_wise(columns[-1], "", "\r\n")
+        columns[-1] = bytewise.followed(columns[-1], "\r\n")
         return pc.binary_join_element_wise(*columns, ",")
 
     def _column(self, cells: Sequence[Any]) -> pa.StringArray:
@@ -80,7 +80,7 @@ def _quoted(texts: pa.StringArray) -> pa.StringArray:
         return texts
     escaped = pc.replace_substring(texts, '"', '""') if '"' in found else texts
     needs_quotes = pc.match_substring_regex(texts, f"[{_SPECIAL}]")
-    return pc.if_else(needs_quotes, pc.binary_join_element_wise('"', escaped, '"', ""), texts)
+    return pc.if_else(needs_quotes, bytewise.quoted(escaped, '"'), texts)
 
 
 def _duration(value: timedelta) -> str:

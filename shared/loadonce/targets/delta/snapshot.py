@@ -1,9 +1,11 @@
 """One version of a Delta table, and the single commit that may follow it."""
 
+import glob
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -23,6 +25,7 @@ APPLICATION_ID = "loadonce"
 _EVERYTHING = re.compile(r"\s*select\s+\*\s+from\s+t(\s+limit\s+\d+)?[\s;]*", re.IGNORECASE)
 # By default the whole log is listed after a commit; `maintain` cleans it instead.
 _NO_LOG_CLEANUP = PostCommitHookProperties(cleanup_expired_logs=False)
+_PLAIN_FILES_MAX = 500
 _UNENFORCED_FIELD_RULES = ("delta.generationExpression", "delta.invariants", "delta.identity.start")
 
 
@@ -129,12 +132,14 @@ class DeltaSnapshot:
     def query(self, sql: str) -> pa.RecordBatchReader:
         from pyarrow import fs
 
-        from loadonce.targets.sql import select_from
+        from loadonce.targets.sql import LocalFiles, select_from
 
         if _EVERYTHING.fullmatch(sql):
             # There is nothing to skip, and a dataset would read the whole table ahead of its consumer.
             return select_from(_Rescannable(self._stream), sql, threads=1)
         is_local = "://" not in self._location.key
+        if is_local and (paths := self._plain_files()):
+            return select_from(LocalFiles(paths, self._whole_schema), sql)
         folder = fs.SubTreeFileSystem(self._location.key, fs.LocalFileSystem()) if is_local else None
         with translated(self._location.key):
             try:
@@ -166,6 +171,15 @@ class DeltaSnapshot:
         if prepared:
             self._location.vault.delete(file.name for file in prepared[1].added)
         return rewriting.rewrite(self._table, self._location.vault, edit, next_name)
+
+    def _plain_files(self) -> list[str] | None:
+        """The files' paths, unless the log is needed to read them, or to skip most of many."""
+        if self.partition_by or self._table.protocol().min_reader_version > 1:
+            return None
+        with translated(self._location.key):
+            paths = [f"{self._location.key}/{file.name}" for file in rewriting.live_files(self._table)]
+        is_plain = len(paths) <= _PLAIN_FILES_MAX and all(Path(p).is_file() and not glob.has_magic(p) for p in paths)
+        return paths if is_plain else None
 
     def _stream(self) -> pa.RecordBatchReader:
         batches = (batch for rows in self.scan() for batch in rows.to_batches())

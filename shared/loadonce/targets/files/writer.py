@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, groupby
+from itertools import chain, groupby, pairwise
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadonce.batch import Batch
+from loadonce.columns.arrays import whole
 from loadonce.config.files import FileFormat, FileTarget
 from loadonce.config.outputs import in_warehouse
 from loadonce.errors import ConfigError
@@ -25,7 +26,6 @@ from loadonce.targets.files.outputs import Output, OutputIndex, output_name
 from loadonce.targets.files.store import Folder, OpenStore
 from loadonce.targets.intents import Intent, Outcome, TableState
 from loadonce.targets.journal import Journal
-from loadonce.targets.texts import plain
 from loadonce.targets.writer import Attempt, Found, OvertakenError, RefusedError
 
 Lineage = tuple[str, str]
@@ -148,12 +148,11 @@ class FileWriter:
     def _runs(self, intent: Intent, columns: list[str] | None) -> Iterator[tuple[Lineage, pa.Table]]:
         """The staged rows, cut wherever the source file changes."""
         for file in intent.change.files:
-            for rows in read_parquet(self._vault, file.name, columns):
-                lineages = pc.binary_join_element_wise(*(plain(rows[name]) for name in _LINEAGE), "\0")
-                runs, start = pc.run_end_encode(lineages), 0
-                for lineage, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
-                    yield lineage.partition("\0")[::2], rows[start:end]
-                    start = end
+            for rows in read_parquet(self._vault, file.name, columns, as_dictionary=_LINEAGE):
+                paths, versions = (whole(rows[name]) for name in _LINEAGE)
+                runs = (pc.run_end_encode(each.indices) for each in (paths, versions))
+                for start, end in pairwise(sorted({0, *(end for each in runs for end in each.run_ends.to_pylist())})):
+                    yield (paths[start].as_py(), versions[start].as_py()), rows[start:end]
 
     def _remove_old(self, folder: Folder, intent: Intent, attempt: Attempt, new: Collection[str]) -> None:
         drops, is_all = set(intent.change.drops), intent.change.truncate
