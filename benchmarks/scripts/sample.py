@@ -25,7 +25,7 @@ PLACES = {
     "Typing, checks": r"columns/|formats/csv/(quotes|doubts|misfits|notes|stacked|subtotals|swallowed|tally)",
     "Filters, merging": r"filters/|changes/|engine/merging/",
     "Manifest, commit": r"manifest/|engine/ledger/|targets/",
-    "Writing": r"storage/(parquet|statistics)|.*/partitions|targets/(files/|texts|delta/rewriting)|.*:upload",
+    "Writing": r"storage/(parquet|statistics)|.*/partitions|targets/(files/|lines|texts|delta/rewriting)|.*:upload",
 }
 ORDER = [START_UP, "Inflating", "Parsing", "Typing, checks", "Filters, merging", "Writing", "Manifest, commit", OTHER]
 INTERVAL = 0.001

@@ -62,7 +62,7 @@ class _WithoutOptions:
     """Arrow imports each optional module that it finds. Only large JSON needs NumPy, and without Arrow."""
 
     def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name in _NEVER_USED or (name == "numpy" and "loadonce.formats.json.spans" not in sys.modules):
+        if name in _NEVER_USED or (name == "numpy" and "loadonce.jsontext.spans" not in sys.modules):
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 

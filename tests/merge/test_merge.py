@@ -300,6 +300,16 @@ def test_a_large_fold_takes_a_slice_of_the_keys_at_a_time(keys, monkeypatch):
     assert (loadonce.verify(TABLE).rows_checked, max(sizes) < 2000) == (5000, True)
 
 
+@pytest.mark.parametrize("out", [{}, {"partition_by": ["v"]}])
+def test_changes_that_bring_new_columns_are_folded_once(out):
+    deliver("1.csv", "id,v\n1,a\n")
+    merge(**out)
+    deliver("2.csv", "id,v,more\n1,a,b\n")
+    merge(**out)
+    assert table("id", "v", "more") == [(1, "a", "b")]
+    assert len([path for path in Path(TABLE).rglob("*.parquet") if "_loadonce" not in path.parts]) == 2
+
+
 @pytest.mark.parametrize("hinted", [lambda keys: keys, lambda keys: keys[1:], lambda keys: pa.table({"id": [0, 7]})])
 def test_work_that_began_on_other_keys_is_thrown_away(hinted, monkeypatch):
     deliver("1.csv", "op,id,v\n" + "".join(f"I,{number},old\n" for number in range(4)))

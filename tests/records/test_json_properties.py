@@ -12,11 +12,11 @@ import pytest
 from loadonce.batch import Failed
 from loadonce.config.parsers import CsvParser
 from loadonce.config.record_parsers import JsonParser
+from loadonce.filters.expand_json import values_at
 from loadonce.formats import limits
 from loadonce.formats.base import Input
-from loadonce.formats.json import model
 from loadonce.formats.records import open_parser
-from loadonce.jsontext import text_at
+from loadonce.jsontext import grammar, model, text_at
 from loadonce.jsontext.grammar import well_formed
 from loadonce.jsontext.scan import marks
 
@@ -140,6 +140,8 @@ SAME_KIND = {
     "名": ['""', '"a,b"', '"日"'],
     "escaped": ['"\\n"', '"\\\\"'],
     "n": ['{"a": [1, "x y"]}', '{"b":{}}'],
+    "list": ["[]", '[{"a":1}]', '[{"a":1,"int":2},{"a":"\\":"}]'],
+    "varied": ["null", '{"a":1,"list":[]}', '{"a":{"b":1,"varied":2},"flag":true}'],
 }
 STRAYS = ["null"] * 6 + [*NUMBERS, "007", "0x1F", "1.", "", '"', '"a"b"', '"x":1', "tru", '"s"', "[1}", '1,"z"', "[]"]
 STRAYS += [".5", "-.5", "-", "1-2", "-01", "1.2.3"]
@@ -193,7 +195,9 @@ def test_one_damaged_line_among_like_ones_reads_as_it_does_without_the_fast_path
         assert_same(row, exact(raw))
 
 
-def test_the_patterns_vouch_only_for_what_is_json():
+@pytest.mark.parametrize("depth", [0, 1, 2, 3])
+def test_the_patterns_vouch_only_for_what_is_json(depth, monkeypatch):
+    monkeypatch.setattr(grammar, "_usual_depth", lambda _: depth)
     rng = random.Random(1)
     texts = [damage(rng, spell(rng, rng.randrange(7), rng.choice(["", " "]))).strip() for _ in range(20_000)]
     vouched = well_formed(pa.array([text.encode() for text in texts])).to_pylist()
@@ -205,6 +209,47 @@ def test_the_patterns_vouch_only_for_what_is_json():
 
 class Marking(CsvParser):
     mark_absent: bool = True
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_change_events_read_as_they_do_without_the_fast_path(seed, monkeypatch):
+    rng = random.Random(seed)
+
+    def event(number):
+        op = rng.choice("uuuuuucd" if seed % 2 else "u")
+        row = {"id": number, "after": rng.choice(["a", "b", "__debezium_unavailable_value"]), "n": rng.random()}
+        sides = {"before": None if op == "c" else {"id": number}, "after": None if op == "d" else row}
+        text = json.dumps({**sides, "source": {"lsn": number}, "op": op}, separators=(",", ":"))
+        odd = [damage(rng, text), text[:-1] + ',"more":1}', text[:-1] + ',"op":"d"}', json.dumps(row)]
+        return rng.choice(odd) if number > 1 and seed % 4 > 1 and rng.random() < 0.05 else text
+
+    data = "\n".join(map(event, range(60))).encode()
+
+    def read(rows_min):
+        monkeypatch.setattr(model, "ROWS_MIN", rows_min)
+        return parse([data], Marking())
+
+    assert read(4) == read(1000)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_paths_find_the_same_values_in_documents_that_are_alike(seed, monkeypatch):
+    rng = random.Random(seed)
+    keys = rng.sample(list(SAME_KIND), 4)
+
+    def document():
+        values = (rng.choice(STRAYS if rng.random() < 0.02 else SAME_KIND[key]) for key in keys)
+        inner = "{" + ",".join(f'"{key}":{value}' for key, value in zip(keys, values, strict=True)) + "}"
+        return rng.choice([f'{{"a":{inner},"b":1}}'] * 30 + [None, "[1]", "7", '{"a":1,"a":2}', '{"c":1}'])
+
+    documents = pa.array([document() for _ in range(60)], pa.string())
+    paths = [["b"], ["c"], ["0"], ["a"], *(["a", key] for key in keys), ["a", "list", None, "a"]]
+
+    def read(rows_min):
+        monkeypatch.setattr(model, "ROWS_MIN", rows_min)
+        return values_at(pa.field("doc", pa.string()), documents, paths)
+
+    assert read(4) == read(1000)
 
 
 def test_absent_keys_are_told_from_nulls():

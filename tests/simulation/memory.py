@@ -245,6 +245,9 @@ class MemorySnapshot:
     def scan(self, columns=None):
         return iter([self.rows.select(columns) if columns else self.rows])
 
+    def make_room(self, change):
+        pass
+
     def preparing(self, keys, schema, next_name):
         return nullcontext()
 

@@ -13,12 +13,11 @@ from loadonce.config.filters import ExpandJsonFilter
 from loadonce.errors import ConfigError
 from loadonce.filters.tables import Columns, assemble, columns_of, reject, require
 from loadonce.jsontext import grammar
-from loadonce.jsontext.values import Step, repeated_key, select, to_column
+from loadonce.jsontext.values import Step, only, repeated_key, select, shape_of, to_column
 
 _STEP = re.compile(
     r"""\.*\[\s*(?:'(?P<single>[^']*)'|"(?P<double>[^"]*)"|(?P<index>-?\d{1,9})|\*)\s*\]|\.(?P<key>[^.\[\]*()]+)"""
 )
-_NESTING_MAX = 100
 
 
 class ExpandJson:
@@ -71,17 +70,21 @@ def values_at(
         documents = convert(documents, Column(name=field.name, type="json"), TypingOptions()).values
     texts = pc.ascii_trim(documents.fill_null(""), " \t\r\n").view(pa.binary())
     texts = pc.if_else(pc.equal(texts, b""), b"null", texts)
-    odd = pc.invert(grammar.well_formed(texts))
+    shaped = shape_of(texts)
+    odd = pc.invert(grammar.well_formed(texts, shaped.fits if shaped else None))
     problems: dict[int, str] = {}
     mended = []
     for position, raw in zip(pc.indices_nonzero(odd).to_pylist(), texts.filter(odd).to_pylist(), strict=True):
         try:
             text = raw.decode()
-            if (end := grammar.decode_end(text, 0, _NESTING_MAX)) < len(text):
+            if (end := grammar.decode_end(text, 0)) < len(text):
                 raise ValueError(f"more text follows the value at character {end + 1}")
             mended.append(grammar.strict(text))
         except ValueError as error:
             problems[position] = f"column {field.name} is not valid JSON: {error}"
             mended.append(b"null")
-    found, repeated = select(pc.replace_with_mask(texts, odd, pa.array(mended, pa.binary())), paths)
+    texts = pc.replace_with_mask(texts, odd, pa.array(mended, pa.binary())) if mended else texts
+    if shaped:
+        shaped.add(only(texts, "{"))
+    found, repeated = select(texts, paths, shaped)
     return found, problems | {place: f"column {field.name}: {repeated_key(key)}" for place, key in repeated.items()}

@@ -4,7 +4,7 @@ ROW_BYTES_MAX = 16 << 20
 """One row, line or record."""
 COLUMNS_MAX = 10_000
 NESTING_MAX = 100
-"""Levels of arrays, objects or elements in one record."""
+"""Levels of elements in one XML record. JSON has the same limit, in its grammar."""
 DECOMPRESSION_RATIO_MAX = 900
 """Decoded bytes for each compressed byte, once a file has given `DECOMPRESSION_FREE_BYTES`."""
 DECOMPRESSION_FREE_BYTES = 64 << 20

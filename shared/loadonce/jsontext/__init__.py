@@ -1,6 +1,7 @@
 """Takes arrays of JSON texts apart without decoding them, so that every number keeps its digits.
 
 `grammar` says which texts are well formed, `scan` cuts those into their parts, and `values` makes columns.
+`regular` does the first two at once, and much faster, for objects that are laid out like a `model`.
 """
 
 from collections.abc import Sequence

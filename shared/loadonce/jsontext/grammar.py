@@ -8,9 +8,14 @@ from itertools import accumulate
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loadonce.bytewise import contents, holds, is_ascii
+
+NESTING_MAX = 100
 UNESCAPED = bytes(range(32, 256)).translate(None, b'"\\')
 """The bytes that stand for themselves in a string."""
 
+_SAMPLE_TEXTS, _SAMPLE_BYTES = 8, 2048
+_BYTES_WORTH_A_LEVEL = 16 << 10
 _SPACE = r"[ \t\r\n]*"
 _HEX = "[0-9a-fA-F]"
 _ESCAPE = (
@@ -21,20 +26,28 @@ _MULTIBYTE = (
     r"(?:[\xc2-\xdf]|\xe0[\xa0-\xbf]|\xed[\x80-\x9f]|(?:[\xe1-\xec\xee\xef]"
     r"|\xf0[\x90-\xbf]|[\xf1-\xf3][\x80-\xbf]|\xf4[\x80-\x8f])[\x80-\xbf])[\x80-\xbf]"
 )
-_STRING = rf'"(?:[ !#-\[\]-\x7f]|{_MULTIBYTE}|{_ESCAPE})*"'
+_ASCII = r"[ !#-\[\]-\x7f]"
+_STRING = rf'"(?:{_ASCII}|{_MULTIBYTE}|{_ESCAPE})*"'
 _NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|NaN|-?Infinity"
 _SCALAR = rf"(?:{_STRING}|{_NUMBER}|true|false|null)"
 _KEY = rf"{_STRING}{_SPACE}:{_SPACE}"
-_FLAT_OBJECT = rf"^\{{{_SPACE}(?:{_KEY}{_SCALAR}{_SPACE}(?:,{_SPACE}{_KEY}{_SCALAR}{_SPACE})*)?\}}$"
-# A pattern cannot count brackets, so one checks that tokens may follow each other, and another how they nest.
+# For deep values, one pattern checks that tokens may follow each other, and another how they nest.
 _LEAF = rf"(?:\{{{_SPACE}{_KEY}|\[{_SPACE})*(?:{_SCALAR}|\{{{_SPACE}\}}|\[{_SPACE}\])(?:{_SPACE}[\]}}])*{_SPACE}"
 _TOKENS = rf"^{_LEAF}(?:,{_SPACE}(?:{_KEY})?{_LEAF})*$"
 _ANY_STRING = r'"(?:[^"\\]|\\.)*"'
 
 
-def well_formed(texts: pa.BinaryArray, likely_scalars: bool = False) -> pa.BooleanArray:
-    """True where a trimmed text is certainly one JSON value. The others, deep ones too, need `decode_end`."""
-    good = pc.match_substring_regex(texts, f"^{_SCALAR}$" if likely_scalars else _FLAT_OBJECT)
+def well_formed(texts: pa.BinaryArray, known: pa.BooleanArray | None = None) -> pa.BooleanArray:
+    """True where a trimmed text is certainly one JSON value. The others, deep ones too, need `decode_end`.
+
+    `known` marks those that need no check.
+    """
+    if known is not None:
+        rest = pc.invert(known)
+        return pc.replace_with_mask(known, rest, well_formed(texts.filter(rest))) if rest.true_count else known
+    data = contents(texts)
+    characters = _ASCII, *[_MULTIBYTE] * (not is_ascii(data)), *[_ESCAPE] * holds(data, b"\\")
+    good = pc.match_substring_regex(texts, _exactly(_usual_depth(texts), characters))
     if not good.false_count:
         return good
     rest = texts.filter(pc.invert(good))
@@ -50,6 +63,25 @@ def well_formed(texts: pa.BinaryArray, likely_scalars: bool = False) -> pa.Boole
     return pc.replace_with_mask(good, pc.invert(good), nested)
 
 
+def _usual_depth(texts: pa.BinaryArray) -> int:
+    """As far as compiling `_exactly` for it pays."""
+    some = texts.take(pa.arange(0, len(texts), len(texts) // _SAMPLE_TEXTS + 1)).drop_null()
+    depth = max((_depth(text[:_SAMPLE_BYTES].decode("latin-1")) for text in some.to_pylist()), default=0)
+    return depth if depth <= 1 or (depth <= 3 and texts.nbytes > _BYTES_WORTH_A_LEVEL * 4**depth) else 0
+
+
+@cache
+def _exactly(depth: int, characters: tuple[str, ...]) -> str:
+    """Values of at most this depth. It grows fourfold with each level."""
+    string = f'"(?:{"|".join(characters)})*"'
+    scalar = value = f"{string}|{_NUMBER}|true|false|null"
+    for _ in range(depth):
+        item = f"{_SPACE}(?:{value}){_SPACE}"
+        member = f"{_SPACE}{string}{_SPACE}:{item}"
+        value = rf"{scalar}|\{{(?:{member}(?:,{member})*|{_SPACE})\}}|\[(?:{item}(?:,{item})*|{_SPACE})\]"
+    return f"^(?:{value})$"
+
+
 @cache
 def _nesting(depth: int) -> str:
     scalar = value = rf'{_ANY_STRING}|[^"\[\]{{}},:\s]+'
@@ -63,9 +95,9 @@ _DECODER = json.JSONDecoder(strict=False, parse_int=len, parse_float=len)
 _ANY_ESCAPE = re.compile(rf"({_ESCAPE})|\\(.)", re.DOTALL)
 
 
-def decode_end(text: str, start: int, nesting_max: int) -> int:
+def decode_end(text: str, start: int) -> int:
     """Where the value at `start` ends. Raises ValueError with the cause if there is no such value."""
-    too_deep = f"it is nested more than {nesting_max} levels deep"
+    too_deep = f"it is nested more than {NESTING_MAX} levels deep"
     try:
         _, end = _DECODER.raw_decode(text, start)
     except json.JSONDecodeError as error:
@@ -73,11 +105,15 @@ def decode_end(text: str, start: int, nesting_max: int) -> int:
         raise ValueError(f"{cause[0].lower()}{cause[1:]} at character {error.pos + 1}") from None
     except RecursionError:
         raise ValueError(too_deep) from None
-    if text.count("[", start, end) + text.count("{", start, end) > nesting_max:
-        brackets = re.findall(r"[\[\]{}]", re.sub(_ANY_STRING, "", text[start:end]))
-        if max(accumulate(1 if bracket in "[{" else -1 for bracket in brackets), default=0) > nesting_max:
-            raise ValueError(too_deep)
+    openings = text.count("[", start, end) + text.count("{", start, end)
+    if openings > NESTING_MAX and _depth(text[start:end]) > NESTING_MAX:
+        raise ValueError(too_deep)
     return end
+
+
+def _depth(text: str) -> int:
+    brackets = re.findall(r"[\[\]{}]", re.sub(_ANY_STRING, "", text))
+    return max(accumulate((1 if bracket in "[{" else -1 for bracket in brackets), initial=0))
 
 
 def strict(value: str) -> bytes:

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadonce.bytewise import as_numbers, contents, cut, holds, places, split, translate
+from loadonce.bytewise import as_numbers, contents, cut, holds, offsets_of, places, split, translate
 
 _ZERO, _ONE = pa.scalar(0, pa.int32()), pa.scalar(1, pa.int32())
 _SHIFTS, _LAST_BIT = [pa.scalar(1 << power, pa.uint64()) for power in range(6)], pa.scalar(63, pa.uint64())
@@ -75,7 +75,7 @@ def _parts(containers: pa.BinaryArray) -> tuple[pa.Int32Array, pa.BinaryArray, p
     data = bytes(contents(containers))
     outside = _outside_strings(data)
     found = pc.and_(_where(data, b",:[]{}"), outside)
-    if (spaces := pc.and_(_where(data, b" \t\r\n"), outside)).true_count:
+    if (spaces := _spaces(data, outside)).true_count:
         kept = pc.invert(spaces)
         found = found.filter(kept)
         data = as_numbers(data).filter(kept).buffers()[1].slice(0, len(found)).to_pybytes()
@@ -98,8 +98,17 @@ def elements(arrays: pa.BinaryArray) -> tuple[pa.Int32Array, pa.BinaryArray]:
 
 
 def compact(values: pa.BinaryArray) -> pa.BinaryArray:
-    """Well-formed values without the white space between their tokens."""
-    return elements(pc.binary_join_element_wise(b"[", values, b"]", b""))[1]
+    """Well-formed values, none of them null, without the white space between their tokens."""
+    data = bytes(contents(values))
+    if not data or not (spaces := _spaces(data, _outside_strings(data))).true_count:
+        return values
+    edges = pc.subtract(offsets_of(values), offsets_of(values)[0])
+    dropped = pc.search_sorted(pc.indices_nonzero(spaces).cast(pa.int32()), edges).cast(pa.int32())
+    return cut(memoryview(as_numbers(data).filter(pc.invert(spaces)).buffers()[1]), pc.subtract(edges, dropped))
+
+
+def _spaces(data: bytes, outside: pa.BooleanArray) -> pa.BooleanArray:
+    return pc.and_(_where(data, b" \t\r\n"), outside)
 
 
 def _without_mark(pieces: pa.BinaryArray) -> pa.BinaryArray:
@@ -108,6 +117,8 @@ def _without_mark(pieces: pa.BinaryArray) -> pa.BinaryArray:
 
 class Objects(Protocol):
     keys: list[str]
+
+    def counts(self) -> pa.UInt64Array: ...
 
     def columns(self, keys: list[str]) -> tuple[list[pa.BinaryArray], dict[int, str]]: ...
 

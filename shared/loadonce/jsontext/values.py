@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,7 +10,11 @@ import pyarrow.json
 
 from loadonce.bytewise import contents, holds
 from loadonce.columns import JSON_TEXT, QUOTED
+from loadonce.jsontext import model
 from loadonce.jsontext.scan import Members, Objects, elements, first_bytes
+
+if TYPE_CHECKING:
+    from loadonce.jsontext.regular import Regular
 
 Step = str | int | None
 """A key, an array index, or None for every element. A key of digits also serves as an index."""
@@ -28,6 +33,22 @@ def only(values: pa.BinaryArray, opening: str) -> pa.BinaryArray:
     return pc.if_else(wanted, values, b"{}" if opening == "{" else b"[]") if wanted.false_count else values
 
 
+def shape_of(texts: pa.BinaryArray) -> "Regular | None":
+    """Set if most of these texts, which need not be well formed, are objects that are laid out alike."""
+    if not (usual := model.of_records(texts)):
+        return None
+    from loadonce.jsontext import regular
+
+    return regular.of_records(texts, usual)
+
+
+def members_of(objects: pa.BinaryArray) -> Objects:
+    if not (shaped := shape_of(objects)):
+        return Members(objects)
+    shaped.add(objects)
+    return shaped
+
+
 def pointer_steps(pointer: str) -> list[Step]:
     return [token.replace("~1", "/").replace("~0", "~") for token in pointer.split("/")[1:]]
 
@@ -38,7 +59,7 @@ def select(
     """The value at each path, or null; and the positions where a key on a path is repeated, with that key."""
     steps = list(dict.fromkeys(path[0] for path in paths if path))
     keys = [step for step in steps if isinstance(step, str)]
-    by_key, repeated = (members or Members(only(values, "{"))).columns(keys) if keys else ([], {})
+    by_key, repeated = (members or members_of(only(values, "{"))).columns(keys) if keys else ([], {})
     children: dict[Step, pa.BinaryArray] = dict(zip(keys, by_key, strict=True))
     indexes = {step: int(step) for step in steps if step is not None and _is_index(step)}
     if indexes or None in steps:

@@ -74,6 +74,12 @@ class Snapshot(Protocol):
         `StorageError` the outcome is unknown, and only a new snapshot tells.
         """
 
+    def make_room(self, change: Change) -> None:
+        """A hint that spares work: if the change's columns need a commit of their own, this may make it now.
+
+        It then raises `CommitConflictError`, as `commit` would.
+        """
+
     def preparing(
         self, keys: pa.Table, schema: pa.Schema, next_name: Callable[[], str]
     ) -> AbstractContextManager[None]:

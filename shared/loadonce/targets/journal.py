@@ -197,6 +197,9 @@ class JournalSnapshot:
         after = TableState(self.table_id, receipt_id, change.schema, settings or self.state.settings or {})
         self._journal.commit(Intent(self.version + 1, clock.fresh_id(), self.state, after, change))
 
+    def make_room(self, change: Change) -> None:
+        pass
+
     def preparing(self, keys: pa.Table, schema: pa.Schema, next_name: Callable[[], str]) -> nullcontext[None]:
         return nullcontext()
 

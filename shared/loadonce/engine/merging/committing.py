@@ -129,6 +129,7 @@ class _Merger:
         landmarks = map(order.landmarks, [arrived(None)] if parts == [None] else pieces)
         floor = order.floor(self._sorted([history.outline([]), *landmarks]), state.floor)
         truncates = floor != state.floor
+        self._snapshot.make_room(replace(self._change, truncate=truncates))
         dropped = None if truncates or everything else history.dropped_keys(self._old, drops)
         outlines = (self._outline(arrived(part), part, floor, dropped) for part in parts)
         change = self._write(outlines, drops, truncates)

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadonce.config.record_parsers import JsonParser
-from loadonce.formats import limits
 from loadonce.jsontext import grammar
 from loadonce.jsontext.scan import elements
 from loadonce.jsontext.values import only, pointer_steps, repeated_key, select
@@ -43,10 +42,7 @@ def check(records: pa.Table, config: JsonParser, sound: pa.BooleanArray | None) 
     """Only the texts that the patterns cannot vouch for are read one by one."""
     texts = column(records, "text")
     arrays_hold_records = not config.root
-    if sound is None:
-        good = grammar.well_formed(texts)
-    else:
-        good = pc.replace_with_mask(sound, pc.invert(sound), grammar.well_formed(texts.filter(pc.invert(sound))))
+    good = grammar.well_formed(texts, sound)
     if arrays_hold_records:
         good = pc.and_not(good, pc.starts_with(texts, "["))
     if not good.false_count:
@@ -89,7 +85,7 @@ def _recover(raw: bytes, config: JsonParser, arrays_hold_records: bool) -> list[
 def _values(text: str, gap: str) -> Iterator[bytes]:
     skip, end = re.compile(gap).match, 0
     while (skipped := skip(text, end)) and (start := skipped.end()) < len(text):
-        end = grammar.decode_end(text, start, limits.NESTING_MAX)
+        end = grammar.decode_end(text, start)
         yield grammar.strict(text[start:end])
 
 

@@ -1,13 +1,17 @@
 """Debezium's change events: the schema that Kafka Connect wraps them in, and their envelope."""
 
 from functools import reduce
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadonce.formats.json.cleaning import sound_texts, with_columns
-from loadonce.jsontext.scan import Members
-from loadonce.jsontext.values import select
+from loadonce.jsontext.scan import Objects
+from loadonce.jsontext.values import members_of, select
+
+if TYPE_CHECKING:
+    from loadonce.jsontext.regular import Regular
 
 CHANGE_COLUMNS = ("_loadonce_op", "_loadonce_before", "_loadonce_envelope")
 UNAVAILABLE = pa.array([b'"__debezium_unavailable_value"', b'"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="'])
@@ -30,13 +34,19 @@ def without_schema(records: pa.Table) -> pa.Table:
     return with_columns(records, text=pc.coalesce(payloads, records["text"])).filter(pc.invert(tombstone))
 
 
-def open_envelopes(records: pa.Table) -> pa.Table:
-    """Adds `row`, the changed row of each envelope, and CHANGE_COLUMNS. Other records are their own row."""
+def open_envelopes(records: pa.Table, shaped: "Regular | None") -> pa.Table:
+    """Adds `row`, the changed row of each envelope, and CHANGE_COLUMNS. Other records are their own row.
+
+    `shaped` is what `shape_of` gave for these records, if that is at hand.
+    """
     texts = sound_texts(records)
-    likely = pc.match_substring_regex(texts, r'"op"\s*:\s*"[crudt]"')
-    if not likely.true_count:
+    if shaped:
+        shaped.add(texts)
+        members: Objects = shaped
+    elif (likely := pc.match_substring_regex(texts, r'"op"\s*:\s*"[crudt]"')).true_count:
+        members = members_of(pc.if_else(likely, texts, b"{}"))
+    else:
         return records
-    members = Members(pc.if_else(likely, texts, b"{}"))
     found, _ = members.columns(_KEYS)
     op, source, *_, before, after = found
     has_source, has_before, has_after = (pc.starts_with(v, "{").fill_null(False) for v in (source, before, after))

@@ -72,7 +72,7 @@ def _holds_lines(head: bytes, whole: bool) -> bool:
 
 def _is_object(line: bytes) -> bool:
     try:
-        return line.startswith(b"{") and decode_end(line.decode("latin-1"), 0, limits.NESTING_MAX) == len(line)
+        return line.startswith(b"{") and decode_end(line.decode("latin-1"), 0) == len(line)
     except ValueError:
         return False
 
@@ -157,8 +157,8 @@ def _array_start(data: bytes, root: Sequence[Step]) -> int:
             if head[at] != "{":
                 return 0
             at = after_gap(at + 1)
-            while data[at : (end := decode_end(head, at, limits.NESTING_MAX))] != f'"{key}"'.encode():
-                at = after_gap(decode_end(head, after_gap(end), limits.NESTING_MAX))
+            while data[at : (end := decode_end(head, at))] != f'"{key}"'.encode():
+                at = after_gap(decode_end(head, after_gap(end)))
             at = after_gap(end)
         return at + 1 if root and head[at] == "[" else 0
     except (ValueError, IndexError):

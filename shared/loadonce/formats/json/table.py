@@ -11,14 +11,15 @@ from loadonce.columns import LITERAL, name_key
 from loadonce.config.record_parsers import JsonParser
 from loadonce.errors import BadFileError
 from loadonce.formats import limits
-from loadonce.formats.json import cleaning, debezium, model
+from loadonce.formats.json import cleaning, debezium
 from loadonce.formats.json.flat import FlatReader
 from loadonce.formats.whole_tables import find_declared
+from loadonce.jsontext import model
 from loadonce.jsontext.scan import Members, compact
-from loadonce.jsontext.values import AS_DIGITS, Step, pointer_steps, repeated_key, select, to_column
+from loadonce.jsontext.values import AS_DIGITS, Step, pointer_steps, repeated_key, select, shape_of, to_column
 
 if TYPE_CHECKING:
-    from loadonce.formats.json.regular import Regular
+    from loadonce.jsontext.regular import Regular
 
 ABSENT = "_loadonce_absent"
 _CELLS_MAX = 4 << 20
@@ -60,7 +61,7 @@ class Tabulator:
         usual = self._last_model or model.of_lines(data)
         if not usual or self._may_be_event(usual.keys):
             return None
-        from loadonce.formats.json import regular
+        from loadonce.jsontext import regular
 
         shaped = regular.of_lines(data, count, usual)
         self._last_model = usual if shaped else None
@@ -76,16 +77,14 @@ class Tabulator:
         descends = bool(self._config.root) and not at_root
         texts = cleaning.column(records, "text")
         framed = records.append_column("problem", pa.nulls(len(records), pa.string()))
-        if not (shaped or descends or self._whole_records) and (usual := model.of_records(texts)):
-            from loadonce.formats.json import regular
-
-            shaped = regular.of_records(texts, usual)
+        if not (shaped or descends or self._whole_records):
+            shaped = shape_of(texts)
         sound = shaped and shaped.fits
-        shaped = None if shaped and self._may_be_event(shaped.keys) else shaped
+        events, shaped = (shaped, None) if shaped and self._may_be_event(shaped.keys) else (None, shaped)
         if shaped and not shaped.fits.false_count:
             self._expect_damage = False
             return self._all_exact(framed, shaped)
-        tried = not shaped and not descends and not self._expect_damage
+        tried = not (shaped or events) and not descends and not self._expect_damage
         if tried and (table := self._flat(records, texts)) is not None:
             return [Rows(records, table, {})]
         records = cleaning.check(framed, self._config, sound)
@@ -98,9 +97,12 @@ class Tabulator:
             return []
         records = cleaning.require_objects(records)
         if self._opens_envelopes:
-            records = debezium.open_envelopes(records)
+            records = debezium.open_envelopes(records, events if records is framed else None)
         texts = _objects(records)
         if shaped and len(records) == len(framed) and "row" not in records.column_names:
+            shaped.add(texts)
+            return self._all_exact(records, shaped)
+        if "row" in records.column_names and (shaped := shape_of(texts)):
             shaped.add(texts)
             return self._all_exact(records, shaped)
         worth_trying = (records is not framed or not tried) and "row" not in records.column_names
@@ -167,7 +169,8 @@ class Tabulator:
         types: list[str | None] = [column.type for column in self._declared] or [None] * len(names)
         paths = self._paths(members.keys) or [[key] for key in names]
         ready: dict[int, tuple[pa.Field, pa.Array]] = {}
-        if not isinstance(members, Members) and not (self._mark_absent and members.fits.false_count):
+        changes = [name for name in debezium.CHANGE_COLUMNS if name in records.column_names]
+        if not (isinstance(members, Members) or changes or (self._mark_absent and members.fits.false_count)):
             for place, path in enumerate(paths):
                 if len(path) == 1 and (typed := members.typed(str(path[0]), types[place])):
                     ready[place] = typed[0].with_name(names[place]), typed[1]
@@ -176,7 +179,7 @@ class Tabulator:
             values, repeated = select(_objects(records), [paths[place] for place in rest], members)
         else:
             values, repeated = members.columns([names[place] for place in rest])
-        if changes := [name for name in debezium.CHANGE_COLUMNS if name in records.column_names]:
+        if changes:
             values = [pc.if_else(pc.is_in(found, debezium.UNAVAILABLE), None, found) for found in values]
         for place, found in zip(rest, values, strict=True):
             ready[place] = to_column(names[place], found, types[place])

@@ -72,14 +72,12 @@ class DeltaSnapshot:
     def commit(self, receipt_id: int, change: Change, next_name: Callable[[], str]) -> None:
         self._refuse_unenforced_rules()
         retyped = self._retyped(change.schema)
-        is_new = not self.schema and bool(change.schema)
-        overwrite = is_new or change.truncate or bool(retyped)
+        overwrite = self._overwrites(change)
         with translated(self._location.key):
-            wanted = [*change.schema, *LINEAGE_SCHEMA]
-            self._prepare_columns(change, wanted, is_new=is_new, overwrite=overwrite)
+            self._prepare_columns(change)
             removed: list[DataFile] = []
             kept: list[DataFile] = []
-            if not (is_new or change.truncate) and (retyped or change.drops or change.keys):
+            if not (self._is_first(change) or change.truncate) and (retyped or change.drops or change.keys):
                 self._refuse_deletion_vectors()
                 removed, kept = self._rewrite(rewriting.Edit.of(change, self._location.vault, retyped), next_name)
             now = int(clock.now() * 1000)
@@ -93,11 +91,18 @@ class DeltaSnapshot:
             self._table.create_write_transaction(
                 actions,
                 "overwrite" if overwrite else "append",
-                self._delta_schema(wanted, retyped) if overwrite else self._table.schema(),
+                self._delta_schema([*change.schema, *LINEAGE_SCHEMA], retyped) if overwrite else self._table.schema(),
                 self.partition_by,
                 commit_properties=fenced(receipt_id),
                 post_commithook_properties=_NO_LOG_CLEANUP,
             )
+
+    def make_room(self, change: Change) -> None:
+        # A NOT NULL column may yet refuse the rows, and those must leave no column behind.
+        if all(field.nullable for field in self.schema):
+            self._refuse_unenforced_rules()
+            with translated(self._location.key):
+                self._prepare_columns(change)
 
     @contextmanager
     def preparing(self, keys: pa.Table, schema: pa.Schema, next_name: Callable[[], str]) -> Iterator[None]:
@@ -161,6 +166,12 @@ class DeltaSnapshot:
             removed = self._table.vacuum(0, dry_run=True, enforce_retention_duration=False)
             return {*removed, *(file.name for file in rewriting.live_files(self._table))}
 
+    def _is_first(self, change: Change) -> bool:
+        return not self.schema and bool(change.schema)
+
+    def _overwrites(self, change: Change) -> bool:
+        return self._is_first(change) or change.truncate or bool(self._retyped(change.schema))
+
     def _retyped(self, schema: pa.Schema) -> list[pa.Field]:
         return [new for old in self.schema if (new := schema.field(old.name)).type != old.type]
 
@@ -185,20 +196,21 @@ class DeltaSnapshot:
         batches = (batch for rows in self.scan() for batch in rows.to_batches())
         return pa.RecordBatchReader.from_batches(self._whole_schema, batches)
 
-    def _prepare_columns(self, change: Change, wanted: list[pa.Field], *, is_new: bool, overwrite: bool) -> None:
+    def _prepare_columns(self, change: Change) -> None:
         """A commit of our own Parquet files can neither set partitions nor, as an append, add columns."""
+        wanted = [*change.schema, *LINEAGE_SCHEMA]
         added = [field for field in wanted if field.name not in self._whole_schema.names]
         properties: Any = {
             "commit_properties": CommitProperties(max_commit_retries=0),
             "post_commithook_properties": _NO_LOG_CLEANUP,
         }
-        if is_new and change.partition_by:
+        if self._is_first(change) and change.partition_by:
             self._check_identity()
             empty, columns = pa.schema(wanted).empty_table(), list(change.partition_by)
             write_deltalake(
                 self._table, empty, mode="overwrite", schema_mode="overwrite", partition_by=columns, **properties
             )
-        elif added and not overwrite:
+        elif added and not self._overwrites(change):
             self._check_identity()
             self._table.alter.add_columns(Schema.from_arrow(pa.schema(added)).fields, **properties)
         else:

@@ -3,15 +3,14 @@
 import json
 import re
 from collections import Counter
-from itertools import accumulate
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from loadonce.formats import limits
 from loadonce.jsontext import grammar
 
 CUT = b'":'
+VARIES = 0
 ROWS_MIN = 2000
 """With fewer, the cost of each column outweighs the gain."""
 
@@ -24,8 +23,8 @@ class Model(NamedTuple):
     nested: list[bool]
     gaps: list[bytes]
     """The text before each value, and then that after the last."""
-    cuts: list[int]
-    """How many cuts lie before each gap. The last is their number."""
+    widths: list[int]
+    """How many cuts each key and its value hold, or VARIES."""
 
 
 def of_records(texts: pa.BinaryArray) -> Model | None:
@@ -44,9 +43,24 @@ def of_lines(data: bytes) -> Model | None:
 def _of_sample(sample: list[bytes]) -> Model | None:
     [(cuts, _)] = Counter(text.count(CUT) for text in sample).most_common(1)
     alike = [text for text in sample if text.count(CUT) == cuts]
-    if len(alike) * 4 < len(sample) * 3 or not (model := _of_record(alike[len(alike) // 2])):
+    if not (model := _of_record(alike[len(alike) // 2])):
         return None
-    return model if sum(all(gap in text for gap in model.gaps) for text in alike) * 2 > len(alike) else None
+    if len(alike) < len(sample) and any(model.nested):
+        return _with_varying_values(model, sample)
+    is_usual = sum(all(gap in text for gap in model.gaps) for text in alike) * 2 > len(alike)
+    return model if is_usual and len(alike) * 4 >= len(sample) * 3 else None
+
+
+def _with_varying_values(model: Model, sample: list[bytes]) -> Model | None:
+    likely = (text for text in sample if all(gap in text for gap in model.gaps))
+    alike = [each for each in map(_of_record, likely) if each and each.gaps == model.gaps]
+    if len(alike) * 4 < len(sample) * 3:
+        return None
+    by_key = zip(*(each.widths for each in alike), strict=True)
+    return model._replace(
+        nested=list(map(any, zip(*(each.nested for each in alike), strict=True))),
+        widths=[widths[0] if len(set(widths)) == 1 else VARIES for widths in by_key],
+    )
 
 
 def _of_record(record: bytes) -> Model | None:
@@ -54,10 +68,10 @@ def _of_record(record: bytes) -> Model | None:
     keys, spans = [], []
     try:
         while key := _KEY.match(text, end):
-            end = grammar.decode_end(text, key.end(), limits.NESTING_MAX)
+            end = grammar.decode_end(text, key.end())
             keys.append(json.loads(grammar.strict(record[slice(*key.span(1))].decode())))
             spans.append((key.end(), end))
-        whole = text[:1] == "{" and grammar.decode_end(text, 0, limits.NESTING_MAX) == len(text.rstrip(" \t\r\n"))
+        whole = text[:1] == "{" and grammar.decode_end(text, 0) == len(text.rstrip(" \t\r\n"))
     except ValueError:
         return None
     if not whole or not keys or len(set(keys)) < len(keys) or text[end:].strip(" \t\r\n") != "}":
@@ -66,5 +80,5 @@ def _of_record(record: bytes) -> Model | None:
     gaps = [record[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True)]
     if any(gap.count(CUT) != 1 for gap in gaps[:-1]):
         return None
-    cuts = [0, *accumulate(record.count(CUT, start, stop) + 1 for start, stop in spans)]
-    return Model(keys, [text[start] in "[{" for start, _ in spans], gaps, cuts)
+    widths = [record.count(CUT, start, stop) + 1 for start, stop in spans]
+    return Model(keys, [text[start] in "[{" for start, _ in spans], gaps, widths)

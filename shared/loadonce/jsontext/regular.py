@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from loadonce import bytewise
 from loadonce.columns import QUOTED
 from loadonce.columns.numbers import read_plain
-from loadonce.formats.json.model import Model
-from loadonce.formats.json.spans import Spans, Text
 from loadonce.jsontext import grammar
+from loadonce.jsontext.model import Model
 from loadonce.jsontext.scan import Members, compact
+from loadonce.jsontext.spans import Spans, Text
 from loadonce.jsontext.values import AS_DIGITS
 
 _UNESCAPED_ASCII = grammar.UNESCAPED[:-128]
@@ -33,14 +33,15 @@ class Regular:
             if not is_nested and (plain := _plain(spans)) is not None:
                 self._plain[key] = plain
             else:
-                sound = grammar.well_formed(spans.texts().fill_null(b"0"), likely_scalars=not is_nested)
+                sound = grammar.well_formed(spans.texts().fill_null(b"0"))
                 self.fits = pc.and_(self.fits, sound)
 
     def add(self, objects: pa.BinaryArray) -> None:
         """`objects` are all the records once they are mended."""
         self.fits = pc.and_(self.fits, pc.equal(objects, self.texts))
-        self._others = Members(objects.filter(pc.invert(self.fits)))
-        self.keys = list(dict.fromkeys(self.keys + self._others.keys))
+        if self.fits.false_count:
+            self._others = Members(objects.filter(pc.invert(self.fits)))
+            self.keys = list(dict.fromkeys(self.keys + self._others.keys))
 
     def typed(self, key: str, declared: str | None) -> tuple[pa.Field, pa.Array] | None:
         """What `to_column` would make of this key's values, if that is at hand."""
@@ -52,6 +53,11 @@ class Regular:
         if self._others:
             values = pc.if_else(self.fits, values, None)
         return pa.field(key, values.type, metadata=QUOTED), values
+
+    def counts(self) -> pa.UInt64Array:
+        """As `Members.counts`."""
+        usual = pa.repeat(pa.scalar(len(self._values), pa.uint64()), len(self.fits))
+        return pc.replace_with_mask(usual, pc.invert(self.fits), self._others.counts()) if self._others else usual
 
     def columns(self, keys: list[str]) -> tuple[list[pa.BinaryArray], dict[int, str]]:
         """As `Members.columns`."""
@@ -71,7 +77,7 @@ class Regular:
 def of_records(texts: pa.BinaryArray, model: Model) -> Regular | None:
     """None if too many differ from the model."""
     text = Text(bytewise.contents(texts))
-    if len(text.cuts) * 2 < len(texts) * model.cuts[-1]:
+    if len(text.cuts) * 2 < len(texts) * len(model.keys):
         return None
     regular = Regular(texts, model, text.values(model, bytewise.bounds(texts)))
     return regular if regular.fits.true_count * 2 > len(texts) else None
@@ -124,5 +130,7 @@ def _compact_nested(values: pa.BinaryArray) -> pa.BinaryArray:
     nested = pc.or_(pc.starts_with(values, "{"), pc.starts_with(values, "[")).fill_null(False)
     if not nested.true_count or bytewise.holds_only(bytewise.contents(values), bytes(range(33, 256))):
         return values
-    compacted = compact(values.filter(nested))
-    return pc.replace_with_mask(values, nested, compacted) if nested.false_count else compacted
+    if not nested.false_count:
+        return compact(values)
+    compacted = compact(some := values.filter(nested))
+    return values if compacted is some else pc.replace_with_mask(values, nested, compacted)

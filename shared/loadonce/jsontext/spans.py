@@ -1,13 +1,15 @@
 """Where the values of regular records lie in their text. NumPy finds that without a copy, and without the GIL."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from loadonce import bytewise
-from loadonce.formats.json.model import CUT, Model
+from loadonce.jsontext.model import CUT, VARIES, Model
 
 Array = np.ndarray[Any, Any]
 
@@ -31,21 +33,20 @@ class Text:
 
     def record_edges(self, model: Model, count: int) -> memoryview | None:
         """Where the records start and the last ends, if each of them is like the model."""
-        if len(self.cuts) != count * model.cuts[-1]:
+        if len(self.cuts) != count * (width := sum(model.widths)):
             return None
-        edges = np.append(self.cuts[:: model.cuts[-1]] - model.gaps[0].index(CUT), len(self.data)).astype(np.int32)
+        edges = np.append(self.cuts[::width] - model.gaps[0].index(CUT), len(self.data)).astype(np.int32)
         return None if edges[0] else edges.data
 
     def values(self, model: Model, edges: memoryview) -> list["Spans"]:
         """Each key's. A record has none unless the text between them is the model's."""
         bounds = np.frombuffer(edges, np.int32) - np.intp(edges[0])
-        grid, fits = self._cuts_by_record(bounds, model.cuts[-1])
-        gaps = np.empty((len(model.gaps), len(fits)), np.intp)
-        for number, gap in enumerate(model.gaps[:-1]):
-            np.subtract(grid[:, model.cuts[number]], gap.index(CUT), out=gaps[number])
+        gaps = np.empty((len(model.gaps), len(bounds) - 1), np.intp)
+        for number, cuts in enumerate(self._cuts_of_keys(model, bounds)):
+            np.subtract(cuts, model.gaps[number].index(CUT), out=gaps[number])
         np.subtract(bounds[1:], len(model.gaps[-1]), out=gaps[-1])
         starts, ends = gaps[:-1] + [[len(gap)] for gap in model.gaps[:-1]], gaps[1:]
-        fits &= (gaps[0] == bounds[:-1]) & (starts < ends).all(axis=0)
+        fits = (gaps[0] == bounds[:-1]) & (starts < ends).all(axis=0)
         # The values' first and last bytes come along with the gaps, since each visit to the text misses the cache.
         firsts, lasts = [], []
         for number, (gap, places) in enumerate(zip(model.gaps, gaps if fits.all() else gaps * fits, strict=True)):
@@ -58,13 +59,30 @@ class Text:
         spans = (Spans(self, *parts) for parts in zip(starts, ends, firsts, lasts, strict=True))
         return list(spans) if fits.all() else [each.only(fits) for each in spans]
 
-    def _cuts_by_record(self, bounds: Array, width: int) -> tuple[Array, Array]:
-        """A row of cuts for each record, and whether they may be its own."""
-        cuts, count = self.cuts, len(bounds) - 1
-        if len(cuts) == count * width and ((cuts[::width] >= bounds[:-1]) & (cuts[::width] < bounds[1:])).all():
-            return cuts.reshape(count, width), np.ones(count, np.bool_)
+    def _cuts_of_keys(self, model: Model, bounds: Array) -> Iterator[Array]:
+        """Where each key should end in each record. A wrong guess only makes that record a misfit."""
+        cuts, widths, width = self.cuts, model.widths, sum(model.widths)
+        is_even = VARIES not in widths and len(cuts) == (len(bounds) - 1) * width
+        if is_even and ((cuts[::width] >= bounds[:-1]) & (cuts[::width] < bounds[1:])).all():
+            yield from (cuts[start::width] for start in accumulate(widths[:-1], initial=0))
+            return
         firsts = np.searchsorted(cuts, bounds)
-        return cuts.take(firsts[:-1, None] + np.arange(width), mode="clip"), np.diff(firsts) == width
+        numbers = firsts[:-1]
+        yield cuts.take(numbers, mode="clip")
+        for key in range(1, len(widths)):
+            if widths[key - 1] != VARIES:
+                numbers = numbers + widths[key - 1]
+            elif VARIES not in widths[key:]:
+                numbers = firsts[1:] - sum(widths[key:])
+            elif len(alike := self._cuts_after(model.gaps[key].partition(CUT)[0])):
+                numbers = alike.take(np.searchsorted(alike, numbers, "right"), mode="clip")
+            yield cuts.take(numbers, mode="clip")
+
+    def _cuts_after(self, word: bytes) -> Array:
+        """The numbers of the cuts that follow this text."""
+        likely = np.flatnonzero(np.frombuffer(self.data, np.uint8).take(self.cuts - 1) == word[-1])
+        found = self.windows(np.maximum(self.cuts.take(likely) - len(word), 0), len(word))
+        return likely.compress(found.view(f"S{len(word)}").ravel() == word)
 
     def windows(self, places: Array, size: int) -> Array:
         """A row of bytes for each place, which must have room for them."""
