@@ -28,8 +28,6 @@ class Model(NamedTuple):
 
 
 def of_records(texts: pa.BinaryArray) -> Model | None:
-    if len(texts) < ROWS_MIN:
-        return None
     return _of_sample(texts.take(pa.arange(0, len(texts), -(-len(texts) // _SAMPLE_RECORDS))).to_pylist())
 
 

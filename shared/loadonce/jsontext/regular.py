@@ -23,7 +23,7 @@ class Regular:
     """The values of the records that fit the model. `add` supplies those of the others."""
 
     def __init__(self, texts: pa.BinaryArray, model: Model, values: list[Spans]) -> None:
-        self.texts = texts
+        self.texts, self.model = texts, model
         self.keys = list(model.keys)
         self.fits: pa.BooleanArray = values[0].present()
         self._values = dict(zip(model.keys, values, strict=True))
@@ -33,7 +33,7 @@ class Regular:
             if not is_nested and (plain := _plain(spans)) is not None:
                 self._plain[key] = plain
             else:
-                sound = grammar.well_formed(spans.texts().fill_null(b"0"))
+                sound = grammar.well_formed(spans.texts.fill_null(b"0") if spans.texts.null_count else spans.texts)
                 self.fits = pc.and_(self.fits, sound)
 
     def add(self, objects: pa.BinaryArray) -> None:
@@ -62,7 +62,7 @@ class Regular:
     def columns(self, keys: list[str]) -> tuple[list[pa.BinaryArray], dict[int, str]]:
         """As `Members.columns`."""
         size = len(self.fits)
-        found = [self._values[key].texts() if key in self._values else pa.nulls(size, pa.binary()) for key in keys]
+        found = [self._values[key].texts if key in self._values else pa.nulls(size, pa.binary()) for key in keys]
         repeated: dict[int, str] = {}
         if self._others:
             odd = pc.invert(self.fits)
@@ -104,7 +104,7 @@ def _plain(spans: Spans) -> pa.Array | None:
     if bytewise.holds_only(openings, b"tf"):
         return spans.booleans()
     if not bytewise.holds_only(openings, b'"'):
-        return _numbers(spans.texts().view(pa.string()), openings)
+        return _numbers(spans.texts.view(pa.string()), openings)
     return None if (inside := spans.unquoted()) is None else _strings(inside)
 
 

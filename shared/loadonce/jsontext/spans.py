@@ -129,6 +129,7 @@ class Spans:
             return None
         return pa.Array.from_buffers(pa.bool_(), len(self), [self._validity(), _bits(self._spread(true))])
 
+    @cached_property
     def texts(self) -> pa.BinaryArray:
         """Null where a record has no value."""
         return self._between(self._starts, self._ends)

@@ -33,9 +33,9 @@ def only(values: pa.BinaryArray, opening: str) -> pa.BinaryArray:
     return pc.if_else(wanted, values, b"{}" if opening == "{" else b"[]") if wanted.false_count else values
 
 
-def shape_of(texts: pa.BinaryArray) -> "Regular | None":
+def shape_of(texts: pa.BinaryArray, likely: model.Model | None = None) -> "Regular | None":
     """Set if most of these texts, which need not be well formed, are objects that are laid out alike."""
-    if not (usual := model.of_records(texts)):
+    if len(texts) < model.ROWS_MIN or not (usual := likely or model.of_records(texts)):
         return None
     from loadonce.jsontext import regular
 

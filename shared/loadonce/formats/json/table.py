@@ -50,7 +50,8 @@ class Tabulator:
         # Only speed hangs on what these remember from block to block.
         self._flat_reader = FlatReader()
         self._expect_damage = False
-        self._last_model: model.Model | None = None
+        self._last_line_model: model.Model | None = None
+        self._last_record_model: model.Model | None = None
 
     def regular_lines(self, data: bytes, count: int) -> "Regular | None":
         """Set if all these lines are alike, and need nothing but their values read."""
@@ -58,13 +59,13 @@ class Tabulator:
             return None
         if count < model.ROWS_MIN:
             return None
-        usual = self._last_model or model.of_lines(data)
+        usual = self._last_line_model or model.of_lines(data)
         if not usual or self._may_be_event(usual.keys):
             return None
         from loadonce.jsontext import regular
 
         shaped = regular.of_lines(data, count, usual)
-        self._last_model = usual if shaped else None
+        self._last_line_model = usual if shaped else None
         return shaped
 
     def _may_be_event(self, keys: list[str]) -> bool:
@@ -78,7 +79,8 @@ class Tabulator:
         texts = cleaning.column(records, "text")
         framed = records.append_column("problem", pa.nulls(len(records), pa.string()))
         if not (shaped or descends or self._whole_records):
-            shaped = shape_of(texts)
+            shaped = shape_of(texts, self._last_record_model)
+            self._last_record_model = shaped.model if shaped and not shaped.fits.false_count else None
         sound = shaped and shaped.fits
         events, shaped = (shaped, None) if shaped and self._may_be_event(shaped.keys) else (None, shaped)
         if shaped and not shaped.fits.false_count:
