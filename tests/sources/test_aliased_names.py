@@ -1,13 +1,16 @@
 """An alias changes what is stored of a name, and nothing that the name decides."""
 
+import gzip
 import json
 import os
 import zipfile
+from pathlib import Path
 
 import pytest
 
 import loadonce
 from loadonce import redaction
+from loadonce.manifest import home
 from tests.support.product import cli, ids, rows, write, write_ids
 
 THEN = 1_700_000_000
@@ -132,3 +135,18 @@ def test_a_secret_in_the_name_of_an_archive_member_is_masked(config, extra):
     done = cli("run", settings, status=0 if extra else 3)
     shown = done.stdout + done.stderr + str(list(loadonce.rejects(settings)))
     assert ("***_1.csv" in shown, "acme" in shown) == (True, False)
+
+
+@pytest.mark.parametrize("out", [{}, {"partition_by": ["n"]}, {"mode": "merge", "keys": ["id"]}, {"mode": "replace"}])
+def test_a_secret_in_the_tables_own_path_is_stored_nowhere(config, out):
+    settings = config("hunter22", path="lake/${secret:name}/table", **out)
+    cli("schedule", "create", "nightly", settings)
+    for number in (1, 2):
+        write(f"in/{number}.csv", f"id,n\n{number},a\nbad,row,here\n3,b\n")
+        done = cli("run", "nightly", status=3)
+        assert "hunter22" not in done.stdout + done.stderr
+    cli("maintain", settings)
+    assert {1, 2, 3} == set(ids("lake/hunter22/table"))
+    for path in filter(Path.is_file, [*Path("lake").rglob("*"), *home().rglob("*")]):
+        content = path.read_bytes()
+        assert b"hunter22" not in (gzip.decompress(content) if path.suffix == ".gz" else content), path

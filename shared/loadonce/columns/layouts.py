@@ -65,7 +65,8 @@ def _match(shape: bytes, rules: TimeRules) -> re.Match[bytes] | None:
         return None
     if rules.format:
         return _compiled(format_pattern(re.sub(r"(%[-_0^#]*\d*)|\d", _zero, rules.format))).fullmatch(shape)
-    if not rules.order and b"0000" not in shape and shape.isascii():
+    # These spare compiling the patterns for paths, URLs and most other text.
+    if shape.startswith(b"/") or b"://" in shape or (not rules.order and b"0000" not in shape and shape.isascii()):
         return None
     return next(filter(None, (_compiled(p).fullmatch(shape) for p in usual_patterns(rules.order))), None)
 

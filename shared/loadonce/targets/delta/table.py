@@ -1,18 +1,21 @@
 """Opens, creates and tidies a Delta table."""
 
+import json
 from contextlib import suppress
+from uuid import uuid4
 
-from deltalake import CommitProperties, DeltaTable, WriterProperties
+from deltalake import DeltaTable, Schema, WriterProperties
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 
+from loadonce import clock
 from loadonce.batch import Batch
-from loadonce.errors import CommitConflictError
 from loadonce.storage.locations import Location
 from loadonce.storage.parquet import FILE_BYTES, MERGED_FILE_BYTES
 from loadonce.storage.vault import CHANGES, StorageError
 from loadonce.targets.base import LINEAGE_SCHEMA
 from loadonce.targets.delta.snapshot import DeltaSnapshot, translated
 
+_FIRST_COMMIT = f"_delta_log/{0:020}.json"
 _SETTINGS = {
     # Lineage comes last, and needs statistics however many columns come before it.
     "delta.dataSkippingNumIndexedCols": "-1",
@@ -33,17 +36,25 @@ class DeltaLake:
             return DeltaSnapshot(table, self._location) if table else None
 
     def create(self) -> None:
-        # With retries, the loser of a race would commit a second table id on top of the winner's.
+        """Writes the first commit itself, since that of delta-rs names the location, which may hold a secret."""
+        now = int(clock.now() * 1000)
+        metadata = {
+            "id": str(uuid4()),
+            "format": {"provider": "parquet", "options": {}},
+            "schemaString": Schema.from_arrow(LINEAGE_SCHEMA).to_json(),
+            "partitionColumns": [],
+            "createdTime": now,
+            "configuration": _SETTINGS,
+        }
+        actions = {
+            "commitInfo": {"timestamp": now, "operation": "CREATE TABLE", "operationParameters": {}},
+            "protocol": {"minReaderVersion": 1, "minWriterVersion": 2},
+            "metaData": metadata,
+        }
+        commit = "".join(json.dumps({name: action}) + "\n" for name, action in actions.items())
         try:
-            with translated(self.location):
-                DeltaTable.create(
-                    self._location.delta_uri,
-                    LINEAGE_SCHEMA,
-                    configuration=_SETTINGS,
-                    storage_options=self._location.delta_options(),
-                    commit_properties=CommitProperties(max_commit_retries=0),
-                )
-        except (CommitConflictError, StorageError):
+            self.vault.put_new(_FIRST_COMMIT, commit.encode())
+        except StorageError:
             if not self._handle():
                 raise
 
