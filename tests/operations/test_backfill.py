@@ -11,7 +11,7 @@ from loadonce.engine.dispatch.worker import Worker
 from loadonce.engine.operations import spreading
 from loadonce.errors import ConfigError, LoadonceError
 from tests.support.operating import DATED, FOLDER, command, command_json, eventually
-from tests.support.product import LOADONCE, ids, write, write_ids
+from tests.support.product import LOADONCE, ids, rows, write, write_ids
 
 RANGE = "--from 2027-01-01 --to 2027-01-03"
 
@@ -26,6 +26,34 @@ def test_dates_count_both_ends_and_a_day_with_no_file_is_named():
     done = command_json(f"backfill load.yml {RANGE} --every 6h")
     assert (done["files_loaded"], done["files_skipped"], done["notes"]) == (2, 0, ["No file was found for 2027-01-02."])
     assert ids("lake/events") == [1, 3]
+
+
+def test_dates_share_a_commit_and_each_reports_its_held_files():
+    write("load.yml", DATED)
+    for day in (1, 2, 3):
+        write_ids(f"drop/2027-01-0{day}/a.csv", [day])
+    assert command_json(f"backfill load.yml {RANGE}")["commits"] == 1
+    write_ids("drop/2027-01-03/a.csv", [30])
+    for _ in range(2):
+        done = command_json(f"backfill load.yml {RANGE}", status=3)
+        assert (done["files_held"], done["files_skipped"]) == (1, 2)
+    assert ids("lake/events") == [1, 2, 3]
+
+
+def test_a_file_that_several_dates_take_loads_once():
+    write("load.yml", "in: {type: file, path_glob: 'drop/{${session_date},all}/*'}\nout: {path: lake/events}")
+    write_ids("drop/all/a.csv", [0])
+    write_ids("drop/2027-01-02/a.csv", [2])
+    assert command_json(f"backfill load.yml {RANGE}")["files_loaded"] == 2
+    assert ids("lake/events") == [0, 2]
+
+
+def test_each_date_keeps_its_own_filters():
+    write("load.yml", DATED + """\nfilters: [{type: sql, query: "SELECT id, 'of ${session_date}' AS day FROM t"}]""")
+    for day in (1, 2):
+        write_ids(f"drop/2027-01-0{day}/a.csv", [day])
+    command(f"backfill load.yml {RANGE}")
+    assert {row["id"]: row["day"] for row in rows("lake/events")} == {1: "of 2027-01-01", 2: "of 2027-01-02"}
 
 
 def test_file_times_are_in_the_pipelines_zone_and_reach_behind_its_starting_point():
@@ -55,12 +83,12 @@ def test_a_wrong_range_is_refused(config, options, cause):
 
 
 def test_a_backfill_killed_half_way_finishes_with_each_row_once(scheduler, set_time):
-    for number in range(40):
-        write_ids(f"drop/{date(2026, 1, 1) + timedelta(number)}/a.csv", range(number * 50, number * 50 + 50))
+    for number in range(500):
+        write_ids(f"drop/{date(2025, 1, 1) + timedelta(number)}/a.csv", range(number * 4, number * 4 + 4))
     scheduler.save("p", DATED, schedule={"watch": False})
-    line = "backfill p --from 2026-01-01 --to 2026-02-09"
+    line = "backfill p --from 2025-01-01 --to 2026-05-15"
     process = subprocess.Popen([LOADONCE, *line.split()])
-    eventually(lambda: len(list(Path("lake/events/_delta_log").glob("*.json"))) > 15)
+    eventually(lambda: len(list(Path("lake/events/_delta_log").glob("*.json"))) > 2)
     process.kill()
     process.wait()
     before = len(ids("lake/events"))

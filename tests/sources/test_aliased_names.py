@@ -150,3 +150,13 @@ def test_a_secret_in_the_tables_own_path_is_stored_nowhere(config, out):
     for path in filter(Path.is_file, [*Path("lake").rglob("*"), *home().rglob("*")]):
         content = path.read_bytes()
         assert b"hunter22" not in (gzip.decompress(content) if path.suffix == ".gz" else content), path
+
+
+def test_a_backfill_with_no_secret_follows_the_tables_aliases_on_every_date(config):
+    deliver("2027-01-01/acme.csv", "2027-01-02/acme.csv")
+    loadonce.run(config("acme"))
+    write("plain.yml", "in: {type: file, path_prefix: 'in/${session_date}/'}\nout: {path: table}")
+    write_ids("in/2027-01-03/acme.csv", [3])
+    cli("backfill", "plain.yml", "--from", "2027-01-01", "--to", "2027-01-03")
+    assert ids("table") == [1, 2, 3]
+    assert "acme" not in str(loadonce.query("table", "SELECT _source_file FROM t").to_pylist())

@@ -11,13 +11,14 @@ from loadonce.errors import CommitConflictError
 from loadonce.model import FileInfo, FileRecord, State
 from loadonce.parallel import chunked
 from loadonce.redaction import reveal_aliases
+from loadonce.sources.selection import Selection
 
 _PAGE_FILES = 10_000
 
 
-def listing(pipeline: Pipeline) -> Iterator[FileInfo]:
+def listing(pipeline: Pipeline, part: Selection | None = None) -> Iterator[FileInfo]:
     is_own, store = pipeline.is_own, pipeline.source.store
-    return (file for file in pipeline.selection.files() if not is_own(store + file.path))
+    return (file for file in pipeline.selection.files(part) if not is_own(store + file.path))
 
 
 def add_listed_aliases(pipeline: Pipeline) -> None:

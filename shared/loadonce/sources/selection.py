@@ -64,9 +64,10 @@ class Selection:
             raise ConfigError("move_to holds the files to load. Name a folder beside or below theirs.")
         self._warned: set[str] = set()
 
-    def files(self) -> Iterator[FileInfo]:
+    def files(self, part: "Selection | None" = None) -> Iterator[FileInfo]:
         """Each wanted file once, in no particular order."""
-        return map(self.aliased.hide_file, self._files()) if self.aliased else self._files()
+        files = (part or self)._files()
+        return map(self.aliased.hide_file, files) if self.aliased else files
 
     def _files(self) -> Iterator[FileInfo]:
         self.unsettled = 0
@@ -79,6 +80,13 @@ class Selection:
         # Some of a glob's alternatives may not have arrived yet.
         if missing and (len(missing) == len(self._groups) or not self._config.path_glob):
             raise missing[0]
+
+    def add_part(self, config: InputOptions) -> "Selection":
+        """Also wants the files of a config that differs only in its paths. `files(part)` lists those."""
+        part = Selection(config, self._source)
+        part._warned = self._warned
+        self._scopes = [*self._scopes, *part._scopes]
+        return part
 
     def wants_path(self, path: str) -> bool:
         """All that can be told without asking the source."""

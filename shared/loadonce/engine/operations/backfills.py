@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from itertools import count, islice, takewhile
-from typing import Literal
+from functools import partial
+from itertools import chain, count, groupby, islice, takewhile
+from typing import Literal, NamedTuple
 
 from loadonce import clock
 from loadonce.config.pipeline import PipelineConfig
@@ -19,12 +20,16 @@ from loadonce.engine.results import Progress, RunResult
 from loadonce.engine.running import run_pipeline
 from loadonce.errors import ConfigError
 from loadonce.model import FileInfo
+from loadonce.parallel import chunked
 from loadonce.sources.base import MissingSourceError
+from loadonce.sources.selection import Selection
 
 STEPS_MAX = 200_000
 _DAY = 86400
 _EMPTY_SHOWN = 20
 _NO_STARTING_POINT = dict.fromkeys(("last_path", "last_modified_time", "total_file_count_limit"))
+_NO_PATHS = dict.fromkeys(("path_prefix", "path_glob", "path", "paths"))
+_DATES_A_COMMIT = 31
 By = Literal["dates", "file_times"]
 
 
@@ -82,6 +87,20 @@ class Step:
     number: int
 
 
+class _Date(NamedTuple):
+    number: int
+    time: datetime
+    config: PipelineConfig
+
+
+def _apart_from_files(config: PipelineConfig) -> PipelineConfig:
+    """Unless more hangs on the paths: a merge's snapshots, the aliases of secrets, or the count of unsettled files."""
+    source = config.source
+    if config.mode != "append" or config._secrets or source.settle_seconds or source.completion_marker:
+        return config
+    return config.model_copy(update={"source": source.model_copy(update=_NO_PATHS)})
+
+
 class Walk:
     """Visits each step, and notes the dates that have no file."""
 
@@ -94,14 +113,22 @@ class Walk:
         self.found: set[str] = set()
         """The choices of files that were not empty."""
 
-    def steps(self, first: int = 0) -> Iterator[Step]:
+    def steps(self, first: int = 0, dates_max: int = 1) -> Iterator[Step]:
+        """Dates that differ only in their files make one step, up to `dates_max` of them."""
+        for _, alike in groupby(self._dates(first), lambda date: _apart_from_files(date.config)):
+            for dates in chunked(alike, dates_max):
+                with Pipeline(dates[0].config) as pipeline:
+                    parts = [None, *(pipeline.selection.add_part(date.config.source) for date in dates[1:])]
+                    files = chain.from_iterable(map(partial(self._files, pipeline), parts, (d.time for d in dates)))
+                    yield Step(dates[0].time, pipeline, files, dates[-1].number)
+
+    def _dates(self, first: int) -> Iterator[_Date]:
         previous = None
         for number, time in islice(enumerate(_times(self._backfill, self._definition.schedule)), first, None):
             config = config_at(self._definition, replace(self._options, scheduled=time))
             # Several times may name the same files.
             if config != previous:
-                with Pipeline(config) as pipeline:
-                    yield Step(time, pipeline, self._files(pipeline, time), number)
+                yield _Date(number, time, config)
             previous = config
 
     def notes(self) -> list[str]:
@@ -112,13 +139,13 @@ class Walk:
             notes.append("The range takes the place of last_path and last_modified_time, so files before them count.")
         return notes
 
-    def _files(self, pipeline: Pipeline, time: datetime) -> Iterator[FileInfo]:
+    def _files(self, pipeline: Pipeline, part: Selection | None, time: datetime) -> Iterator[FileInfo]:
         if self._backfill.by == "file_times":
             yield from self._modified_in_range(pipeline)
             return
         is_empty = True
         try:
-            for file in listing(pipeline):
+            for file in listing(pipeline, part):
                 is_empty = False
                 yield file
         except MissingSourceError:
@@ -150,7 +177,7 @@ def load_range(
 ) -> RunResult:
     """Running it again after a stop loads only what is missing."""
     walk, result = Walk(definition, backfill, options), RunResult()
-    for step in walk.steps():
+    for step in walk.steps(dates_max=_DATES_A_COMMIT):
         result.add(run_pipeline(step.pipeline, progress, dry_run=dry_run, files=step.files))
         on_step(step, result)
     result.notes += walk.notes()

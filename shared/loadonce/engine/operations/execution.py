@@ -161,8 +161,8 @@ class _OneFile(Selection):
         super().__init__(pipeline.config.source, pipeline.source)
         self._path = pipeline.hide(key).removeprefix(pipeline.source.store)
 
-    def files(self) -> Iterator[FileInfo]:
-        return (file for file in super().files() if file.path == self._path)
+    def files(self, part: Selection | None = None) -> Iterator[FileInfo]:
+        return (file for file in super().files(part) if file.path == self._path)
 
     def wants_path(self, path: str) -> bool:
         return path == self._path and super().wants_path(path)
