@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import reduce
 from itertools import islice
 from typing import TypeVar
 
@@ -11,8 +10,9 @@ import pyarrow as pa
 
 from loadonce import clock, formats
 from loadonce.batch import Batch, Failed
-from loadonce.columns import NOTE, outdated, settle, unify
+from loadonce.columns import NOTE, settle
 from loadonce.config.pipeline import PipelineConfig
+from loadonce.engine.agreement import NEVER_AGREED, PASSES_MAX, agree
 from loadonce.engine.pipeline import Pipeline
 from loadonce.engine.reading import NO_COLUMNS, RowReader, Schemas, Typed
 from loadonce.errors import BadFileError, FileChangedError, FileUnavailableError, LoadonceError
@@ -21,7 +21,6 @@ from loadonce.model import FileInfo
 
 FILES_MAX = 12
 _BATCHES_A_FILE = 2
-_PASSES_MAX = 10
 Item = TypeVar("Item")
 
 
@@ -75,22 +74,18 @@ class Sampler:
 
     def read(self, config: PipelineConfig, settled: Schemas = NO_COLUMNS) -> Sample:
         provisional = NO_COLUMNS
-        for again in range(_PASSES_MAX):
+        for again in range(PASSES_MAX):
             items = self._read_once(RowReader(config, settled, provisional, datetime.fromtimestamp(clock.now(), UTC)))
             typed = [item for item in items if isinstance(item, Typed)]
-            parsed = reduce(unify, (item.parsed for item in typed), provisional.parsed)
             missing = next((item.missing for item in typed if item.missing), None)
             if missing and again:
                 raise missing
-            if missing or any(outdated(item.parsed, parsed) for item in typed):
-                provisional = NO_COLUMNS._replace(parsed=parsed)
-                continue
-            output = reduce(unify, (item.batch.table.schema for item in typed), settled.output)
-            if not any(outdated(item.batch.table.schema, output) for item in typed):
+            used = [Schemas(item.parsed, item.batch.table.schema) for item in typed]
+            provisional, stale = agree(Schemas(provisional.parsed, settled.output), [used], [0] if missing else [])
+            if not stale:
                 failures = {self.paths[item.file]: item.reason for item in items if isinstance(item, Failed)}
-                return Sample(output, [item.batch for item in typed], failures)
-            provisional = Schemas(parsed, output)
-        raise LoadonceError("The files never agreed on their columns' types. Declare them under in.parser.columns.")
+                return Sample(provisional.output, [item.batch for item in typed], failures)
+        raise LoadonceError(NEVER_AGREED)
 
     def _read_once(self, reader: RowReader) -> list[Typed | Failed]:
         return list(self.each(lambda file: self._head(reader.read([file], self.paths))))

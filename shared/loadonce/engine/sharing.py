@@ -6,13 +6,12 @@ parcel id, so a repeat or a stalled worker can neither commit it twice nor delet
 
 import json
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
 from loadonce import clock
-from loadonce.columns import outdated, unify
+from loadonce.engine.agreement import NEVER_AGREED, PASSES_MAX, agree
 from loadonce.engine.ledger.documents import SCRATCH, Namer, Parcel, owner_of
 from loadonce.engine.ledger.views import View
 from loadonce.engine.pipeline import Pipeline
@@ -21,7 +20,7 @@ from loadonce.engine.reading import NO_COLUMNS, Schemas
 from loadonce.engine.replacing import Swap
 from loadonce.engine.results import Progress
 from loadonce.engine.staging.inputs import Reading
-from loadonce.engine.staging.rounds import NEVER_AGREED, PASSES_MAX, empty_parcel
+from loadonce.engine.staging.rounds import empty_parcel
 from loadonce.errors import ConfigError, FileChangedError, FileUnavailableError, LoadonceError
 from loadonce.model import FileInfo
 from loadonce.storage.vault import Vault
@@ -139,14 +138,11 @@ class SharedSwap:
 
 def _agreed(start: pa.Schema, parts: list[_Part]) -> tuple[Schemas, list[_Part]]:
     """The columns of all the parts, and the parts that must be read again to have them."""
-    own = [Schemas(part.parcel.parsed_schema or part.parcel.schema, part.parcel.schema) for part in parts]
-    parsed = reduce(unify, (each.parsed for each in own), start)
-    if stale := [part for part, each in zip(parts, own, strict=True) if outdated(each.parsed, parsed)]:
-        return NO_COLUMNS._replace(parsed=parsed), stale
-    output = reduce(unify, (each.output for each in own))
-    return Schemas(parsed, output), [
-        part for part in parts if part.lacks_columns or outdated(part.parcel.schema, output)
-    ]
+    own = [[Schemas(part.parcel.parsed_schema or part.parcel.schema, part.parcel.schema)] for part in parts]
+    schemas, stale = agree(NO_COLUMNS._replace(parsed=start), own)
+    # A part that lacks columns waits until the others agree on their parsed ones.
+    is_ready = bool(schemas.output) or not stale
+    return schemas, [part for n, part in enumerate(parts) if n in stale or (part.lacks_columns and is_ready)]
 
 
 def _fresh_name(base: Parcel) -> str:

@@ -1,7 +1,7 @@
 """Stages a round of files as one parcel, with one type for each column."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import reduce
@@ -9,9 +9,10 @@ from functools import reduce
 import pyarrow as pa
 
 from loadonce import clock
-from loadonce.columns import outdated, unify
+from loadonce.columns import unify
 from loadonce.columns.marks import FIXED, marked
 from loadonce.config.pipeline import PipelineConfig
+from loadonce.engine.agreement import NEVER_AGREED, PASSES_MAX, agree
 from loadonce.engine.content import Digest, chunks
 from loadonce.engine.ledger.documents import ATTACHMENTS, Namer, Parcel
 from loadonce.engine.ledger.parcels import parsed_schema
@@ -34,8 +35,6 @@ _PACK_BYTES_MAX = 64 << 20
 _PACK_BYTES_MIN = 1 << 20
 _FILE_COST_BYTES = 8 << 10
 """What opening a file costs, in bytes parsed."""
-PASSES_MAX = 10
-NEVER_AGREED = "The files never agreed on their columns' types. Declare them under in.parser.columns."
 
 
 def stage_round(
@@ -142,26 +141,17 @@ def _stage_until_agreed(
         workshop.vault.delete(staged[number].objects())
         staged[number] = stage_pack(workshop, staged[number].readings, provisional, max(1, threads // len(todo)))
         # Only a head start for the packs to come, so a lost update costs nothing.
-        parsed = _unified([provisional.parsed, *(schemas.parsed for schemas in staged[number].schemas)])
+        parsed = reduce(unify, (schemas.parsed for schemas in staged[number].schemas), provisional.parsed)
         provisional = provisional._replace(parsed=parsed)
 
     for again in range(PASSES_MAX):
         _on_threads(stage, todo, threads)
-        if again and (missing := next((pack.missing for pack in staged if pack.missing), None)):
+        missing = {number: pack.missing for number, pack in enumerate(staged) if pack.missing}
+        if again and missing:
             workshop.vault.delete(name for pack in staged for name in pack.objects())
-            raise missing
-        parsed = _unified([start.parsed, *(schemas.parsed for pack in staged for schemas in pack.schemas)])
-        todo = [
-            n
-            for n, pack in enumerate(staged)
-            if pack.missing or any(outdated(each.parsed, parsed) for each in pack.schemas)
-        ]
-        provisional = start._replace(parsed=parsed)
-        if todo:
-            continue
-        output = _unified([start.output, *(schemas.output for pack in staged for schemas in pack.schemas)])
-        todo = [n for n, pack in enumerate(staged) if any(outdated(each.output, output) for each in pack.schemas)]
-        provisional = Schemas(parsed, output)
+            raise missing[min(missing)]
+        agreed, todo = agree(start, [pack.schemas for pack in staged], missing)
+        provisional = Schemas(agreed.parsed, agreed.output or start.output)
         if not todo:
             return staged, provisional
     raise LoadonceError(NEVER_AGREED)
@@ -173,10 +163,6 @@ def _on_threads(work: Callable[[int], None], numbers: list[int], threads: int) -
         list((pool.map if min(threads, len(numbers)) > 1 else map)(work, numbers))
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _unified(schemas: Iterable[pa.Schema]) -> pa.Schema:
-    return reduce(unify, schemas, NO_COLUMNS.output)
 
 
 def _gather_spills(workshop: Workshop, staged: list[StagedPack], parcel: Parcel, threads: int) -> None:
