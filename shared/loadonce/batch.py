@@ -26,6 +26,7 @@ class Failed(NamedTuple):
 
     file: int
     reason: str
+    is_header_unclear: bool = False
 
 
 def rows_by_file(files: pa.Int32Array) -> Counter[int]:

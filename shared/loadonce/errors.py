@@ -25,6 +25,10 @@ class BadFileError(LoadonceError):
     """This version of a file can never be read with these settings. The engine adds the file's name."""
 
 
+class UnclearHeaderError(BadFileError):
+    """Only the user can tell whether the file's first row is its header."""
+
+
 class FileUnavailableError(LoadonceError):
     """One file cannot be read for now (archived, locked, connection lost). A later run tries again."""
 

@@ -57,7 +57,7 @@ def guess(seed: Reference, *, variables: Mapping[str, str] | None = None) -> Gue
         sample = sampler.read(plain)
         notes = [f"{path} was left out: {reason}" for path, reason in sample.failures.items()]
         is_unread = not sample.schema and bool(notes)
-        if is_unread and not any("`skip_header_lines`" in reason for reason in sample.failures.values()):
+        if is_unread and not sample.has_unclear_header:
             raise LoadonceError(f"No sampled file can be read. {notes[0]}")
         if rejects := sorted(reject for batch in sample.batches for reject in batch.rejects):
             first = rejects[0]

@@ -30,6 +30,8 @@ class Sample:
     batches: list[Batch]
     failures: dict[str, str]
     """The reason for each file that cannot be read."""
+    has_unclear_header: bool
+    """Whether `skip_header_lines` would mend one of the failures."""
 
     def notes(self) -> list[str]:
         return [note.decode() for field in self.schema if (note := (field.metadata or {}).get(NOTE))]
@@ -83,8 +85,10 @@ class Sampler:
             used = [Schemas(item.parsed, item.batch.table.schema) for item in typed]
             provisional, stale = agree(Schemas(provisional.parsed, settled.output), [used], [0] if missing else [])
             if not stale:
-                failures = {self.paths[item.file]: item.reason for item in items if isinstance(item, Failed)}
-                return Sample(provisional.output, [item.batch for item in typed], failures)
+                failed = [item for item in items if isinstance(item, Failed)]
+                failures = {self.paths[item.file]: item.reason for item in failed}
+                is_unclear = any(item.is_header_unclear for item in failed)
+                return Sample(provisional.output, [item.batch for item in typed], failures, is_unclear)
         raise LoadonceError(NEVER_AGREED)
 
     def _read_once(self, reader: RowReader) -> list[Typed | Failed]:

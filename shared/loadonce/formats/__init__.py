@@ -114,7 +114,7 @@ def _read_members(number: int, members: Iterator[Content], parsers: _Parsers, th
             rows_before = rows
             for batch in parsers[_kind(member, parsers.config)].parse([_input(number, member)], threads):
                 if isinstance(batch, Failed):
-                    yield Failed(number, f"In {name}: {batch.reason}")
+                    yield batch._replace(reason=f"In {name}: {batch.reason}")
                     return
                 batch = _shifted(batch, rows_before, name)
                 rows = max(rows, pc.max(batch.row).as_py() or 0, *(reject.row for reject in batch.rejects))

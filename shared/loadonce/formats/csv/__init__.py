@@ -14,7 +14,7 @@ from typing import Any
 
 from loadonce.batch import Batch, Failed
 from loadonce.config.parsers import CsvParser
-from loadonce.errors import BadFileError
+from loadonce.errors import BadFileError, UnclearHeaderError
 from loadonce.formats import limits, text
 from loadonce.formats.base import Input
 from loadonce.formats.csv import blocks, japanese, preamble, quotes, rows, swallowed
@@ -76,7 +76,7 @@ class Csv:
                 chunks = text.chunks(stream, self._config.charset, self._line_end)
                 yield from self._pieces(File(number, path), chunks)
             except BadFileError as error:
-                yield Failed(number, str(error))
+                yield Failed(number, str(error), isinstance(error, UnclearHeaderError))
 
     def _opening(self, chunks: Iterator[Chunk]) -> tuple[Chunk, Layout, Iterator[Chunk]]:
         """The chunk in which the data starts, in UTF-8, with its layout and the chunks after it."""

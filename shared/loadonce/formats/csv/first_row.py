@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence, Set
 
 from loadonce.columns import name_key
-from loadonce.errors import BadFileError
+from loadonce.errors import UnclearHeaderError
 from loadonce.formats.csv import cells
 from loadonce.formats.csv.cells import Row
 
@@ -36,7 +36,7 @@ def settle(row: Row, known: Set[str], above: int) -> bool:
         return True
     if all(f"c{index}" in known for index in range(len(row))):
         return False
-    raise BadFileError(
+    raise UnclearHeaderError(
         f"Line {above + 1} may be the header or a row of data: it is all text, like the lines under it. "
         f"In `parser`, set `skip_header_lines` to {above} if it is data, or to {above + 1} if it is the header. "
         "If you have no config, `loadonce guess SOURCE -o load.yml` starts one."
