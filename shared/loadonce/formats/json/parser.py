@@ -13,7 +13,7 @@ from loadonce.config.record_parsers import JsonParser
 from loadonce.errors import BadFileError
 from loadonce.formats import limits
 from loadonce.formats.base import Input
-from loadonce.formats.json import framing
+from loadonce.formats.json import framing, splitting
 from loadonce.formats.json.cleaning import column
 from loadonce.formats.json.framing import Piece
 from loadonce.formats.json.table import MixedSpellingsError, Rows, Tabulator
@@ -90,9 +90,9 @@ class JsonReader:
         if block[0].ends is None:
             data = b"".join(piece.data for piece in block)
             shaped = self._tabulator.regular_lines(data, sum(piece.lines for piece in block))
-            records, counts = framing.line_records(block, shaped.texts if shaped else data)
+            records, counts = splitting.line_records(block, shaped.texts if shaped else data)
         else:
-            records, counts = framing.value_records(block, " \t\r\n," if self._config.root else " \t\r\n,[]")
+            records, counts = splitting.value_records(block, " \t\r\n," if self._config.root else " \t\r\n,[]")
         try:
             rows = self._tabulator.rows(records, block[0].at_root, shaped)
         except (BadFileError, MixedSpellingsError) as error:
