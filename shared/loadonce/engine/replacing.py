@@ -36,6 +36,7 @@ FILES_MAX = 500_000
 _CURRENT = (State.LOADED, State.HELD, State.FAILED)
 _PLAIN = {State.LOADED, State.REPLACED, State.FAILED}
 _SURVEY_BYTES = 32 << 20
+_NOT_REPLACED = "A file failed, so the table was not replaced."
 
 
 class HandedOver(Exception):
@@ -108,7 +109,7 @@ class Swap:
         for key in (chosen or {}).keys() & survey.in_state(State.FAILED).keys():
             self.result.add_problem(key, State.FAILED, survey.known[key][1].error)
         if self.result.files_failed:
-            self.result.notes.append("A file failed, so the table was not replaced.")
+            self.result.notes.append(_NOT_REPLACED)
             return True
         self.result.files_skipped = len(files) - len(chosen or ())
         if dry_run:
@@ -243,7 +244,7 @@ class Swap:
             return False
         for reading in bad:
             self._fail_unread(reading.task.key, reading.interruption or LoadonceError(reading.failure))
-        self.result.notes.append("A file failed, so the table was not replaced.")
+        self.result.notes.append(_NOT_REPLACED)
         return True
 
     def _doubt(self, view: View, parcel: Parcel, readings: list[Reading]) -> str | None:

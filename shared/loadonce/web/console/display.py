@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from loadonce.columns import type_name
+from loadonce.columns.schemas import is_number, type_name
 from loadonce.plain import plural, summary
 from loadonce.redaction import redact
 
@@ -57,10 +57,6 @@ def _cell(value: Any) -> str | None:
     return None if value is None else text(value, _CELL_LENGTH_MAX)
 
 
-def is_numeric(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
-
-
 def short(count: float) -> str:
     for bound, unit in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
         if count >= bound:
@@ -91,6 +87,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "text": text,
     "number": "{:,}".format,
     "label": lambda word: _LABELS.get(word, word.capitalize()),
-    **{each.__name__: each for each in (rows_of, is_numeric, short, ceiling, duration, in_utc)},
+    **{each.__name__: each for each in (rows_of, is_number, short, ceiling, duration, in_utc)},
     **{each.__name__: each for each in (plural, summary, type_name)},
 }
