@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -165,3 +166,18 @@ def test_output_is_utf8_in_any_locale_and_a_warning_comes_once():
 
     assert "東京" in cli("query", TABLE, env=ascii_only, encoding="utf-8").stdout
     assert cli("guess", "drop").stderr.count("was left out") == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [(["drop", TABLE], 3), (["drop", TABLE, "--json"], 3), (["load.yml"], 3), (["drop"], 2), (["nowhere", TABLE], 1)],
+)
+def test_a_plain_run_does_without_typer_just_what_it_does_with_it(arguments, status):
+    write("drop/a.csv", "id,n\n1,1\n2,2\n3,3,3\n")
+    write("load.yml", f"in: {{type: file, path_prefix: drop/}}\nout: {{path: {TABLE}}}")
+    plain = cli("run", *arguments, status=status)
+    shutil.rmtree(TABLE, ignore_errors=True)
+    parsed = cli("run", "--poll", "30", *arguments, status=status)
+    assert (plain.stdout, plain.stderr) == (parsed.stdout, parsed.stderr)
+    imports = cli("run", *arguments, status=status if status < 3 else 0, env=os.environ | {"PYTHONVERBOSE": "1"}).stderr
+    assert ("import 'typer'" in imports) == (status == 2)

@@ -6,6 +6,7 @@ import os
 import sys
 import traceback
 from collections import deque
+from contextlib import suppress
 
 from loadonce.errors import LoadonceError
 from loadonce.redaction import redact
@@ -17,8 +18,6 @@ _recent_warnings: deque[str] = deque(maxlen=1000)
 
 
 def main() -> None:
-    from loadonce.cli.app import for_command
-
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     # Our JSON events are for the worker's log. The other warnings, such as a skipped folder, are for anyone.
@@ -29,6 +28,9 @@ def main() -> None:
     warnings.setFormatter(_Warning())
     logging.getLogger("loadonce").addHandler(warnings)
     try:
+        _run_if_plain(sys.argv[1:])
+        from loadonce.cli.app import for_command
+
         for_command(sys.argv[1:2])(prog_name="loadonce")
     except LoadonceError as error:
         _give_up(f"error: {error}")
@@ -40,6 +42,20 @@ def main() -> None:
             f"{details}error: {type(error).__name__}: {error}\n"
             "This is a fault in loadonce. No file was loaded in part. LOADONCE_DEBUG=1 shows where it happened."
         )
+
+
+def _run_if_plain(arguments: list[str]) -> None:
+    """Typer takes a tenth of a short load's time, and `run SOURCE [TABLE] [--json]` has nothing for it to do."""
+    as_json = arguments[-1:] == ["--json"]
+    words = arguments[:-1] if as_json else arguments
+    # On Windows, Typer also does the shell's expansions.
+    if words[:1] != ["run"] or len(words) not in (2, 3) or any(w.startswith("-") for w in words) or os.name == "nt":
+        return
+    from loadonce.cli.running import NoTableError, load
+
+    with suppress(NoTableError):
+        load(*words[1:], as_json=as_json)
+        sys.exit(0)
 
 
 def _is_new(record: logging.LogRecord) -> bool:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from loadonce.cli import schedules, serving
+from loadonce.cli import serving
 from loadonce.cli.options import At, Database, Destination, Json, Source, Table, TableName, Variables, config_options
 from loadonce.cli.output import finish_run, print_json, progress_bar
 from loadonce.plain import plural
@@ -25,29 +25,29 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Load the files that are not in the table yet."""
-    from loadonce.engine.references import definition_to_run, named_pipeline, pipeline_to_run
-    from loadonce.engine.running import run_pipeline
+    from loadonce.cli.running import NoTableError, load
+    from loadonce.engine.references import definition_to_run, pipeline_to_run
 
     options = config_options(variables, at, database=database, table=table)
     if watch and dry_run:
         raise typer.BadParameter("it cannot go with --dry-run", param_hint="--watch")
-    if not (watch or dry_run or destination) and (definition := named_pipeline(source)):
-        schedules.run_recorded(definition, options, as_json)
-    with pipeline_to_run(source, destination, options) as pipeline:
-        if pipeline.bare_source is not None and not (destination or table):
-            raise typer.BadParameter(
-                "name the table to load into, as in: loadonce run drop/ lake/events", param_hint="TABLE"
-            )
-        if watch:
-            watched = definition_to_run(source).with_variables(options.variables)
-            serving.watch(watched, lambda: pipeline_to_run(source, destination, options), poll, as_json)
-            return
-        with progress_bar() as progress:
-            result = run_pipeline(pipeline, progress, dry_run=dry_run)
-        if not (result.files_loaded or result.files_skipped or result.problems or result.notes):
-            places = pipeline.places_shown
-            result.notes.append(f"No file matches, under {places}. If you expected some, check the path and pattern.")
-    finish_run(result, as_json, destination or source, dry_run=dry_run)
+
+    def keep_loading() -> None:
+        watched = definition_to_run(source).with_variables(options.variables)
+        serving.watch(watched, lambda: pipeline_to_run(source, destination, options), poll, as_json)
+
+    try:
+        load(
+            source,
+            destination,
+            options=options,
+            as_json=as_json,
+            dry_run=dry_run,
+            watch=keep_loading if watch else None,
+        )
+    except NoTableError:
+        advice = "name the table to load into, as in: loadonce run drop/ lake/events"
+        raise typer.BadParameter(advice, param_hint="TABLE") from None
 
 
 def retry(

@@ -10,8 +10,6 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
-import typer
-
 from loadonce.cli import EXIT_INCOMPLETE
 from loadonce.plain import plain, summary
 from loadonce.redaction import redact
@@ -111,4 +109,4 @@ def finish_run(result: "RunResult", as_json: bool, table: str, *, dry_run: bool 
     else:
         print(summary(result, dry_run=dry_run))
     if not result.is_complete:
-        raise typer.Exit(EXIT_INCOMPLETE)
+        sys.exit(EXIT_INCOMPLETE)

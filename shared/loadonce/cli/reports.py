@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from datetime import UTC, datetime, tzinfo
 from typing import TYPE_CHECKING
 
-import typer
-
 from loadonce.cli.output import print_json, print_problems, print_table, printable
 from loadonce.plain import plural, summary
 
@@ -119,4 +117,4 @@ def finish(run: "Run", as_json: bool) -> None:
         print(f"{summary(run.result)} Run id: {run.id}")
     if run.error:
         print("error:", "\n".join(map(printable, run.error.splitlines())), file=sys.stderr)
-    raise typer.Exit(run.exit_status or 0)
+    sys.exit(run.exit_status or 0)

@@ -6,11 +6,11 @@ import typer
 
 from loadonce.cli import reports
 from loadonce.cli.options import At, Database, Json, TableName, Variables, config_options
-from loadonce.cli.output import print_json, print_json_list, print_table, printable, progress_bar
+from loadonce.cli.output import print_json, print_json_list, print_table, printable
 
 if TYPE_CHECKING:
     from loadonce.engine.operations.control import Operations
-    from loadonce.engine.operations.definitions import Definition, Options
+    from loadonce.engine.operations.definitions import Definition
 
 app = typer.Typer(help="Save pipelines, and see their runs.", no_args_is_help=True)
 
@@ -136,18 +136,11 @@ def show_run(run_id: Annotated[str, typer.Argument(metavar="ID")], as_json: Json
 @app.command()
 def run(name: Name, database: Database = None, table: TableName = None, at: At = None, as_json: Json = False) -> None:
     """Run a pipeline now, in this process."""
+    from loadonce.cli.running import run_recorded
+
     run_recorded(
         operations().catalog.definition(name), config_options(None, at, database=database, table=table), as_json
     )
-
-
-def run_recorded(definition: "Definition", options: "Options", as_json: bool) -> None:
-    from loadonce.engine.operations.control import new_run
-
-    definition = definition.with_variables(options.variables)
-    with progress_bar() as progress:
-        done = operations().run_here(definition, new_run(definition, "command", options), progress)
-    reports.finish(done, as_json)
 
 
 @app.command()

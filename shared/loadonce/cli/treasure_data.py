@@ -35,10 +35,11 @@ def issue(
     as_json: Json = False,
 ) -> None:
     """As `run`, with an id for `job`."""
+    from loadonce.cli.running import run_recorded
     from loadonce.engine.operations.definitions import from_file
 
     options = config_options(database=database, table=table, time_column=time_column)
-    schedules.run_recorded(from_file(config), options, as_json)
+    run_recorded(from_file(config), options, as_json)
 
 
 def create(

@@ -19,7 +19,7 @@ from loadonce.engine.staging.inputs import Reading
 from loadonce.engine.staging.rounds import merge_keys, stage_round
 from loadonce.errors import CommitConflictError, FileChangedError, LoadonceError
 from loadonce.model import FileInfo, State
-from loadonce.targets.writer import RefusedError
+from loadonce.targets.base import RefusedError
 
 ROUND_FILES_MAX = 20_000
 ROUND_BYTES_MAX = 2 << 30

@@ -29,7 +29,7 @@ from loadonce.engine.staging.inputs import Reading
 from loadonce.engine.staging.rounds import empty_parcel, stage_round
 from loadonce.errors import CommitConflictError, ConfigError, FileChangedError, LoadonceError
 from loadonce.model import FileInfo, FileRecord, State, file_name
-from loadonce.targets.writer import RefusedError
+from loadonce.targets.base import RefusedError
 
 FILES_MAX = 500_000
 """One commit names them all, so they must all be in memory."""

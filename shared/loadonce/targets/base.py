@@ -26,6 +26,10 @@ class InexactError(LoadonceError):
     """A column's values do not all fit the type that a change asks for."""
 
 
+class RefusedError(LoadonceError):
+    """The table will never take this change's rows, however often it is asked."""
+
+
 @dataclass(frozen=True)
 class Change:
     """What one commit does: first remove rows, then add."""

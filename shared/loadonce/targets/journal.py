@@ -15,9 +15,9 @@ from loadonce.errors import CommitConflictError, LoadonceError
 from loadonce.model import SOURCE_FILE, SOURCE_VERSION
 from loadonce.storage.parquet import read_parquet
 from loadonce.storage.vault import StorageError, Vault
-from loadonce.targets.base import LINEAGE_SCHEMA, Change
+from loadonce.targets.base import LINEAGE_SCHEMA, Change, RefusedError
 from loadonce.targets.intents import ATTEMPTS, CLAIM, Intent, IntentLog, Outcome, TableState
-from loadonce.targets.writer import Attempt, DeletedError, Found, OvertakenError, RefusedError, Writer
+from loadonce.targets.writer import Attempt, DeletedError, Found, OvertakenError, Writer
 
 PATIENCE_SECONDS = 15.0
 """How long a silent writer is left to its intent. It only saves work: two at once are safe."""

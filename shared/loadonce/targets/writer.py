@@ -7,14 +7,9 @@ import pyarrow as pa
 
 from loadonce import clock
 from loadonce.batch import Batch
-from loadonce.errors import LoadonceError
 from loadonce.targets.intents import CLAIM, Intent, IntentLog, Outcome, TableState
 
 _CLAIM_RENEWAL_SECONDS = 3.0
-
-
-class RefusedError(LoadonceError):
-    """The service will never take this change's rows, however often it is asked."""
 
 
 class DeletedError(Exception):

@@ -12,8 +12,7 @@ from loadonce.engine.ledger.transactions import Proposal, transact
 from loadonce.engine.ledger.views import Ledger, View
 from loadonce.model import ALIASES
 from loadonce.storage.schemas import decode_schema, encode_schema
-from loadonce.targets.base import Change
-from loadonce.targets.writer import RefusedError
+from loadonce.targets.base import Change, RefusedError
 
 PARSED_SCHEMA = "parsed_schema"
 """In `Receipt.carried`: the columns before the filters, which later files must agree with."""

@@ -29,9 +29,8 @@ from loadonce.model import SOURCE_FILE, SOURCE_VERSION, State
 from loadonce.parallel import ahead, core_count
 from loadonce.storage.parquet import MERGED_FILE_BYTES, ParquetFiles, filtered
 from loadonce.storage.vault import CHANGES
-from loadonce.targets.base import Change
+from loadonce.targets.base import Change, RefusedError
 from loadonce.targets.lineage import among, count_by_lineage
-from loadonce.targets.writer import RefusedError
 
 FOLDED_ROWS_MAX = 50_000_000
 """A fold keeps a slice of its changes in memory, and the commit all their keys."""

@@ -16,7 +16,7 @@ from loadonce.parallel import chunked
 from loadonce.storage.azure import AzureAccount, error_cause, error_code
 from loadonce.storage.vault import StorageError
 from loadonce.targets.azure_table.entities import Entity
-from loadonce.targets.writer import RefusedError
+from loadonce.targets.base import RefusedError
 
 Operation = tuple[str, Entity, dict[str, Any]]
 

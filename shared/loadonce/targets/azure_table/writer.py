@@ -23,11 +23,11 @@ from loadonce.targets.azure_table.applying import Application, another_journal, 
 from loadonce.targets.azure_table.client import TRANSACTION_ENTITIES, Client, delete
 from loadonce.targets.azure_table.entities import POSITION, SEQUENCE, TOMBSTONE, number_in, property_name, to_rows
 from loadonce.targets.azure_table.keys import Layout, key_texts
-from loadonce.targets.base import LINEAGE_SCHEMA
+from loadonce.targets.base import LINEAGE_SCHEMA, RefusedError
 from loadonce.targets.intents import Intent, Outcome, TableState
 from loadonce.targets.journal import Journal
 from loadonce.targets.lineage import retype
-from loadonce.targets.writer import Attempt, Found, RefusedError
+from loadonce.targets.writer import Attempt, Found
 
 _CONTAINER = "loadonce"
 _SCAN_ROWS = 1000

@@ -14,7 +14,7 @@ from loadonce.config.databricks import DatabricksTarget
 from loadonce.errors import ConfigError, LoadonceError
 from loadonce.model import LINEAGE_COLUMNS
 from loadonce.storage.vault import StorageError
-from loadonce.targets.base import LINEAGE_SCHEMA, Change
+from loadonce.targets.base import LINEAGE_SCHEMA, Change, RefusedError
 from loadonce.targets.databricks import constraints, definitions, merges
 from loadonce.targets.databricks.catalog import Catalog, Description, Naming
 from loadonce.targets.databricks.dialect import arrow_type, length_limit, sql_type
@@ -25,7 +25,7 @@ from loadonce.targets.databricks.warehouse import StatementError, Warehouse
 from loadonce.targets.databricks.workspace import Workspace
 from loadonce.targets.intents import Intent, Outcome, TableState
 from loadonce.targets.journal import Journal
-from loadonce.targets.writer import Attempt, Found, RefusedError
+from loadonce.targets.writer import Attempt, Found
 
 _MEND = "Mend the rows, or relax the table's constraint."
 _STAYS_OPEN = "The load stays open. Remove the cause in Databricks, and the next run finishes it."

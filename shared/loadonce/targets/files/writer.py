@@ -20,13 +20,13 @@ from loadonce.parallel import ordered_map
 from loadonce.storage.locations import locate
 from loadonce.storage.parquet import aligned, read_parquet
 from loadonce.storage.vault import StorageError, Vault
-from loadonce.targets.base import LINEAGE_SCHEMA
+from loadonce.targets.base import LINEAGE_SCHEMA, RefusedError
 from loadonce.targets.files.encoding import UnwritableError, encode, unwritable
 from loadonce.targets.files.outputs import Output, OutputIndex, output_name
 from loadonce.targets.files.store import Folder, OpenStore
 from loadonce.targets.intents import Intent, Outcome, TableState
 from loadonce.targets.journal import Journal
-from loadonce.targets.writer import Attempt, Found, OvertakenError, RefusedError
+from loadonce.targets.writer import Attempt, Found, OvertakenError
 
 Lineage = tuple[str, str]
 _LINEAGE = [SOURCE_FILE, SOURCE_VERSION]
