@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import HERE
-from benchmarks.harness import OUT, TABLE, Bench, Contender, execute
+from benchmarks.harness import LOADONCE, OUT, TABLE, Bench, Contender, execute
 from benchmarks.inputs import Drop, Input
 from benchmarks.inputs.formats import Csv
 from benchmarks.inputs.shapes import SPARSE, TICKETS
 
-LOADONCE = str(Path(sys.executable).with_name("loadonce"))
 PEERS_PYTHON = HERE.parent / ".tools/peers/bin/python"
 _TYPES = {"BIGINT": "long", "VARCHAR": "string"}
 

@@ -18,6 +18,7 @@ from benchmarks.digests import BenchmarkError, check
 from benchmarks.inputs import Drop, Input, generate
 from benchmarks.targets import PEERS, Figures, Target
 
+LOADONCE = str(Path(sys.executable).with_name("loadonce"))
 OUT = "out"
 """In a contender's folder: all that a run writes. It is put back before the next run."""
 BEFORE = "before"
@@ -85,7 +86,7 @@ def run_case(case: Case, scale: float, repeats: int | None) -> dict[str, Any]:
         figures = {name: _summary(own) for name, own in runs.items()}
         result = {"figures": figures, "targets": [target.judge(figures) for target in case.targets]}
         allowed = [each.seconds_allowed(figures) for each in case.targets if _misses_speed(each, figures)]
-        if allowed and _is_one_load(contenders[0]):
+        if allowed and _is_one_command(contenders[0]):
             steps = _profile(contenders[0], folders[contenders[0].name])
             # Start-up can use only one core.
             on_other_cores = max(min(allowed) - steps["Start-up"], 0) * (len(os.sched_getaffinity(0)) - 1)
@@ -97,14 +98,16 @@ def _misses_speed(target: Target, figures: Figures) -> bool:
     return target.is_speed and not target.judge(figures)["met"]
 
 
-def _is_one_load(contender: Contender) -> bool:
-    return contender.copies == 1 and [command[1] for command in contender.commands] == ["run"]
+def _is_one_command(contender: Contender) -> bool:
+    return contender.copies == len(contender.commands) == 1 and LOADONCE in contender.commands[0]
 
 
 def _profile(contender: Contender, folder: Path) -> dict[str, float]:
     """CPU seconds by step, from one more run."""
     steps = folder / "steps.json"
-    command = [sys.executable, str(HERE / "scripts/sample.py"), str(steps), *contender.commands[0][1:]]
+    command = list(contender.commands[0])
+    at = command.index(LOADONCE)
+    command[at : at + 1] = sys.executable, str(HERE / "scripts/sample.py"), str(steps)
     _run_checked(replace(contender, commands=[command]), folder)
     return json.loads(steps.read_text())
 

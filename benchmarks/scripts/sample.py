@@ -23,9 +23,10 @@ PLACES = {
     "Inflating": r"formats/decoders",
     "Parsing": r"formats/(?!decoders)",
     "Typing, checks": r"columns/|formats/csv/(quotes|doubts|misfits|notes|stacked|subtotals|swallowed|tally)",
-    "Filters, merging": r"filters/|changes/|engine/merging/",
-    "Manifest, commit": r"manifest/|engine/ledger/|targets/",
-    "Writing": r"storage/(parquet|statistics)|.*/partitions|targets/(files/|lines|texts|delta/rewriting)|.*:upload",
+    "Filters, merging": r"filters/|changes/|engine/merging/|targets/sql",
+    "Manifest, commit": r"manifest/|engine/ledger/|targets/(?!sql)",
+    "Writing": r"storage/(parquet|statistics)|.*/partitions|targets/(files/|lines|texts|delta/rewriting)"
+    r"|.*:upload|cli/rows",
 }
 ORDER = [START_UP, "Inflating", "Parsing", "Typing, checks", "Filters, merging", "Writing", "Manifest, commit", OTHER]
 INTERVAL = 0.001
