@@ -181,3 +181,22 @@ def test_a_plain_run_does_without_typer_just_what_it_does_with_it(arguments, sta
     assert (plain.stdout, plain.stderr) == (parsed.stdout, parsed.stderr)
     imports = cli("run", *arguments, status=status if status < 3 else 0, env=os.environ | {"PYTHONVERBOSE": "1"}).stderr
     assert ("import 'typer'" in imports) == (status == 2)
+
+
+@pytest.mark.parametrize(
+    ("redirection", "status", "last_words"),
+    [(">/dev/full", 1, "error: No space left on device."), (">&-", 3, "show them all."), ("2>&-", 3, "")],
+)
+def test_a_run_whose_output_goes_nowhere(redirection, status, last_words):
+    write("drop/a.csv", "id,n\n1,1\n2,2\n3,3,3\n")
+    buffered = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    line = f'exec "$0" run drop {TABLE} {redirection}'
+    done = subprocess.run(["sh", "-c", line, LOADONCE], capture_output=True, text=True, env=buffered)
+    assert done.returncode == status and done.stderr.strip().endswith(last_words)
+
+
+@pytest.mark.parametrize("table", ["b.csv", "b.csv/table"])
+def test_a_file_in_the_tables_place_is_named(table):
+    write("drop/a.csv", "id\n1\n")
+    write("b.csv", "id\n2\n")
+    assert "b.csv is a file, and a table needs a folder" in cli("run", "drop", table, status=1).stderr

@@ -4,8 +4,10 @@ import json
 import math
 from contextlib import redirect_stdout
 from datetime import UTC, date
+from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
 from hypothesis import given
@@ -77,3 +79,51 @@ def test_a_query_sees_the_tables_columns_whatever_its_files_have(table, is_compa
         {"id": 1, odd: "x", "later": None, "day": None, "amount": None},
         {"id": 2, odd: None, "later": None, "day": date(2026, 1, 2), "amount": 1.5},
     ]
+
+
+@pytest.fixture
+def lake():
+    write("drop/a.csv", "id\n1\n")
+    loadonce.run("drop", "lake")
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        ("INTERVAL 3 DAY", [0, 3, 0]),
+        ("union_value(x := 's')", "s"),
+        ("MAP {'a': 1.5}", [["a", 1.5]]),
+        ("'a'::BLOB", "YQ=="),
+        ("NULL", None),
+    ],
+)
+def test_rare_types_are_printed_as_json(lake, sql, expected):
+    assert json.loads(printed(loadonce.query("lake", f"SELECT {sql} AS v"), "json")) == [{"v": expected}]
+
+
+@pytest.mark.parametrize("sql", ["'infinity'::DATE", "TIMESTAMP_NS '2020-01-01 00:00:00.123456789'"])
+def test_a_time_that_cannot_be_printed_prints_nothing(lake, sql):
+    done = cli("query", "lake", f"SELECT {sql} AS v", "--json", status=1)
+    assert (done.stdout, "Cast its column to VARCHAR" in done.stderr) == ("", True)
+
+
+def test_a_stored_value_that_does_not_fit_its_column_is_not_rounded(lake):
+    [file] = Path("lake").glob("*.parquet")
+    pq.write_table(pq.read_table(file).set_column(0, "id", [[1.5]]), file)
+    with pytest.raises(loadonce.LoadonceError, match="truncated"):
+        loadonce.query("lake", "SELECT id FROM t")
+
+
+def test_parquet_takes_a_column_of_nulls(lake):
+    loadonce.export("lake", "a.parquet", sql="SELECT id, NULL AS note, [id] AS ids, 1::BIGNUM AS big FROM t")
+    assert pq.read_table("a.parquet", columns=["id", "note", "ids"]).to_pylist() == [
+        {"id": 1, "note": None, "ids": [1]}
+    ]
+
+
+@pytest.mark.parametrize("kind", ["DATE", "TIMESTAMP", "TIMESTAMPTZ"])
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_an_infinite_time_is_not_exported_as_something_else(lake, kind, name):
+    with pytest.raises(loadonce.LoadonceError, match="Row 1 cannot be written: v is infinite"):
+        loadonce.export("lake", name, sql=f"SELECT 'infinity'::{kind} AS v")
+    assert not Path(name).exists()

@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections import deque
 from contextlib import suppress
+from pathlib import Path
 
 from loadonce.errors import LoadonceError
 from loadonce.redaction import redact
@@ -18,6 +19,8 @@ _recent_warnings: deque[str] = deque(maxlen=1000)
 
 
 def main() -> None:
+    # A stream that was closed before the start is None.
+    sys.stdout, sys.stderr = (stream or Path(os.devnull).open("w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     # Our JSON events are for the worker's log. The other warnings, such as a skipped folder, are for anyone.
@@ -28,12 +31,11 @@ def main() -> None:
     warnings.setFormatter(_Warning())
     logging.getLogger("loadonce").addHandler(warnings)
     try:
-        _run_if_plain(sys.argv[1:])
-        from loadonce.cli.app import for_command
-
-        for_command(sys.argv[1:2])(prog_name="loadonce")
+        _run(sys.argv[1:])
     except LoadonceError as error:
         _give_up(f"error: {error}")
+    except BrokenPipeError:
+        sys.exit(EXIT_COULD_NOT_RUN)
     except OSError as error:
         _give_up(f"error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
     except Exception as error:
@@ -42,6 +44,18 @@ def main() -> None:
             f"{details}error: {type(error).__name__}: {error}\n"
             "This is a fault in loadonce. No file was loaded in part. LOADONCE_DEBUG=1 shows where it happened."
         )
+
+
+def _run(arguments: list[str]) -> None:
+    try:
+        _run_if_plain(arguments)
+        from loadonce.cli.app import for_command
+
+        for_command(arguments[:1])(prog_name="loadonce")
+    except SystemExit:
+        # Output that cannot be written is an error, whatever the status would have been.
+        sys.stdout.flush()
+        raise
 
 
 def _run_if_plain(arguments: list[str]) -> None:

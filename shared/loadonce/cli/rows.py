@@ -16,10 +16,12 @@ from loadonce.bytewise import followed
 from loadonce.cli.output import print_table
 from loadonce.config.files import FileFormat
 from loadonce.errors import LoadonceError
-from loadonce.targets.lines import delimited_lines, json_lines
+from loadonce.targets.lines import delimited_lines, in_json, json_lines
 from loadonce.targets.texts import as_text
 
 _CSV = FileFormat()
+_TIMES = (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"))
+_USUAL = (pa.string(), pa.bool_(), pa.float64(), *_TIMES)
 _IN_DIGITS = (1e-4, 1e10)
 """Neither Arrow nor Python writes a double of this size with an exponent."""
 
@@ -40,33 +42,40 @@ def print_rows(reader: pa.RecordBatchReader, style: str) -> int:
         if style == "csv":
             _print(delimited_lines(table, _CSV, "\n", _spelled))
         elif style == "jsonl":
-            _print(json_lines(table, "\n", _spelled, " "))
+            _print(json_lines(table, "\n", _spelled_in_json, " "))
         else:
-            sys.stdout.write(",\n" if count else "[")
-            _print(json_lines(table, ",\n", _spelled, " ")[:-2])
+            _print(json_lines(table, ",\n", _spelled_in_json, " ")[:-2], ",\n" if count else "[")
         count += len(batch)
     if style == "json":
         print("]" if count else "[]")
     return count
 
 
-def _print(utf8: memoryview) -> None:
-    sys.stdout.write(str(utf8, "utf-8"))
+def _print(utf8: memoryview, start: str = "") -> None:
+    sys.stdout.write(start + str(utf8, "utf-8"))
+
+
+def _is_usual(kind: pa.DataType) -> bool:
+    """The values of other types go through Python one by one."""
+    return bool(kind in _USUAL or pa.types.is_integer(kind) or pa.types.is_decimal(kind))
 
 
 def _spelled(column: pa.Array) -> pa.StringArray:
-    """As Python spells them. Only rare types are handed to it."""
-    kind = column.type
-    if kind in (pa.string(), pa.bool_()) or pa.types.is_integer(kind) or pa.types.is_decimal(kind):
-        return as_text(column)
-    if kind == pa.float64():
-        return _doubles(column)
-    if kind in (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
-        # Refuses the years that Python cannot hold, as the table style does.
-        _values(pa.array(pc.min_max(column).values()))
-        texts = as_text(column)
-        return pc.replace_substring(texts, "Z", "+00:00") if getattr(kind, "tz", None) else texts
-    return pa.array(map(_text, _values(column)), pa.string())
+    """As Python spells them."""
+    if not _is_usual(column.type):
+        return pa.array(map(_text, _values(column)), pa.string())
+    if column.type not in _TIMES:
+        return _doubles(column) if column.type == pa.float64() else as_text(column)
+    # Refuses the years that Python cannot hold, as the table style does.
+    _values(pa.array(pc.min_max(column).values()))
+    texts = as_text(column)
+    return pc.replace_substring(texts, "Z", "+00:00") if getattr(column.type, "tz", None) else texts
+
+
+def _spelled_in_json(column: pa.Array) -> tuple[pa.StringArray, str]:
+    if _is_usual(column.type):
+        return in_json(column, _spelled(column))
+    return pa.array(map(_json, _values(column)), pa.string()), ""
 
 
 def _doubles(numbers: pa.Array) -> pa.StringArray:
@@ -81,8 +90,10 @@ def _doubles(numbers: pa.Array) -> pa.StringArray:
 def _values(column: pa.Array) -> list[Any]:
     try:
         return list(column.to_pylist())
-    except OverflowError:
-        raise LoadonceError("A date or time lies outside the years 1 to 9999. Cast its column to VARCHAR.") from None
+    except (OverflowError, ValueError):
+        raise LoadonceError(
+            "A date or time lies outside the years 1 to 9999, or has nanoseconds. Cast its column to VARCHAR."
+        ) from None
 
 
 def _text(value: Any) -> str | None:

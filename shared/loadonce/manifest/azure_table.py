@@ -10,7 +10,6 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-import xxhash
 from azure.core import MatchConditions
 from azure.core.exceptions import AzureError, HttpResponseError, ResourceExistsError, ResourceNotFoundError
 from azure.data.tables import TableEntity, UpdateMode
@@ -20,7 +19,7 @@ from loadonce.errors import FormatVersionError, ManifestError
 from loadonce.manifest.base import FORMAT_VERSION, Cursor, Totals, Waiting
 from loadonce.model import FileRecord, file_name
 from loadonce.parallel import chunked
-from loadonce.storage.azure import AzureAccount, error_cause, error_code
+from loadonce.storage.azure import AzureAccount, entity_key, error_cause, error_code
 
 TABLE_NAME = "loadoncemanifest"
 _BATCH_ENTITIES = 100
@@ -204,9 +203,7 @@ class AzureTableManifest:
 
 
 def _row_prefix(key: str) -> str:
-    # Hex avoids the forbidden characters; the hash tells apart keys that are too long to spell out.
-    encoded = key.encode()
-    return f"{encoded[:_KEY_BYTES].hex()}-{xxhash.xxh3_128_hexdigest(encoded)}"
+    return entity_key(key, _KEY_BYTES)
 
 
 def _entity(partition: str, row_key: str, body: tuple[Any, ...]) -> dict[str, Any]:

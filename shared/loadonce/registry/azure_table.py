@@ -5,7 +5,6 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any
 
-import xxhash
 from azure.core import MatchConditions
 from azure.core.exceptions import (
     AzureError,
@@ -17,7 +16,7 @@ from azure.data.tables import TableEntity, UpdateMode
 
 from loadonce.errors import FormatVersionError, LoadonceError
 from loadonce.registry.base import FORMAT_VERSION, Document
-from loadonce.storage.azure import AzureAccount, error_cause
+from loadonce.storage.azure import AzureAccount, entity_key, error_cause
 
 TABLE_NAME = "loadonceregistry"
 _PROPERTY_BYTES = 64_000
@@ -91,6 +90,4 @@ class AzureTableRegistry:
 
 
 def _as_key(text: str) -> str:
-    # Hex keeps the order and avoids the forbidden characters; the hash tells long texts apart.
-    encoded = text.encode()
-    return f"{encoded[:_KEY_BYTES].hex()}-{xxhash.xxh3_128_hexdigest(encoded)}"
+    return entity_key(text, _KEY_BYTES)

@@ -7,6 +7,8 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import parse_qs, urlsplit
 
+import xxhash
+
 from loadonce.errors import ConfigError
 from loadonce.extras import needs_extra
 from loadonce.redaction import remember_secret
@@ -206,3 +208,9 @@ def _token() -> "AccessToken":
 def _store_token() -> dict[str, Any]:
     token = _token()
     return {"token": token.token, "expires_at": datetime.fromtimestamp(token.expires_on, UTC)}
+
+
+def entity_key(text: str, bytes_kept: int) -> str:
+    """Hex keeps the order and avoids the forbidden characters; the hash tells apart texts that are cut short."""
+    encoded = text.encode()
+    return f"{encoded[:bytes_kept].hex()}-{xxhash.xxh3_128_hexdigest(encoded)}"

@@ -137,10 +137,11 @@ def repeats(column: pa.ChunkedArray) -> bool:
     """Whether a dictionary pays. On unique values it only costs time."""
     if pa.types.is_dictionary(column.type):
         return True
-    if pa.types.is_nested(column.type):
-        return False
     sample = column.slice(0, _SAMPLE_ROWS)
-    return bool(pc.count_distinct(sample).as_py() * 4 <= len(sample))
+    try:
+        return bool(pc.count_distinct(sample).as_py() * 4 <= len(sample))
+    except pa.ArrowNotImplementedError:
+        return False
 
 
 def _bounds_pay(table: pa.Table, name: str) -> bool:

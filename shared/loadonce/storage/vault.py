@@ -120,6 +120,8 @@ class FolderVault:
         try:
             yield
         except OSError as error:
+            if in_the_way := next(filter(os.path.isfile, (self._root, *self._root.parents)), None):
+                raise LoadonceError(f"{in_the_way} is a file, and a table needs a folder. Name another.") from error
             raise StorageError(
                 f"Cannot use the table's folder {self._root}: {error}. Check its permissions and free space."
             ) from error

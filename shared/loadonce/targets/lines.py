@@ -13,6 +13,8 @@ from loadonce.jsontext.grammar import UNESCAPED
 from loadonce.targets.texts import as_text, plain
 
 Spelling = Callable[[pa.Array], pa.StringArray]
+JsonSpelling = Callable[[pa.Array], tuple[pa.StringArray, str]]
+"""Gives the texts, and the quote that still has to go around each one. Adding it to the keys spares a copy."""
 
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@＝＋－＠])"
 _BARE_IN_JSON = (pa.types.is_integer, pa.types.is_decimal, pa.types.is_boolean, pa.types.is_nested)
@@ -20,6 +22,10 @@ _BARE_IN_JSON = (pa.types.is_integer, pa.types.is_decimal, pa.types.is_boolean, 
 
 def _as_in_files(values: pa.Array) -> pa.StringArray:
     return as_text(plain(values))
+
+
+def _as_json_in_files(values: pa.Array) -> tuple[pa.StringArray, str]:
+    return in_json(values, _as_in_files(values))
 
 
 def is_free_text(kind: pa.DataType) -> bool:
@@ -65,12 +71,12 @@ def holding(texts: pa.StringArray, marks: Iterable[str]) -> pa.BooleanArray:
     return pc.match_substring_regex(texts, "[" + "".join(f"\\x{{{ord(mark):x}}}" for mark in marks) + "]")
 
 
-def json_lines(rows: pa.Table, end: str, spell: Spelling = _as_in_files, gap: str = "") -> memoryview:
+def json_lines(rows: pa.Table, end: str, spell: JsonSpelling = _as_json_in_files, gap: str = "") -> memoryview:
     """`gap` follows each comma and colon."""
     parts: list[str | pa.StringArray] = []
     closing = ""
     for name, column in zip(rows.column_names, rows.columns, strict=True):
-        texts, quote = _json(whole(column), spell)
+        texts, quote = spell(whole(column))
         start = f"{closing},{gap}" if parts else "{"
         parts += [f"{start}{json.dumps(name, ensure_ascii=False)}:{gap}{quote}", texts]
         closing = quote
@@ -78,9 +84,9 @@ def json_lines(rows: pa.Table, end: str, spell: Spelling = _as_in_files, gap: st
     return contents(pc.binary_join_element_wise(*parts, f"{closing}}}{end}", "", **joining))
 
 
-def _json(values: pa.Array, spell: Spelling) -> tuple[pa.StringArray, str]:
-    """The texts, and the quote that still has to go around each one. Adding it to the keys spares a copy."""
-    texts, kind = spell(values), _inner(values.type)
+def in_json(values: pa.Array, texts: pa.StringArray) -> tuple[pa.StringArray, str]:
+    """A `JsonSpelling`, given the values' texts."""
+    kind = _inner(values.type)
     if pa.types.is_floating(kind):
         if pc.all(is_finite := pc.is_finite(values := plain(values)), min_count=0).as_py():
             return texts, ""

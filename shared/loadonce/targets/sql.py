@@ -1,5 +1,6 @@
 """Runs a user's SELECT over rows that Arrow can scan."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -15,6 +16,8 @@ class LocalFiles(NamedTuple):
     paths: list[str]
     """DuckDB takes each for a glob."""
     schema: pa.Schema
+    otherwise: Callable[[], Any]
+    """The same rows, if the files store a column in another type or spelling. DuckDB's casts would round."""
 
 
 def select_from(rows: Any, sql: str, *, threads: int | None = None) -> pa.RecordBatchReader:
@@ -46,15 +49,16 @@ def select_from(rows: Any, sql: str, *, threads: int | None = None) -> pa.Record
 
 
 def _relation(connection: Any, files: LocalFiles) -> Any:
-    """Older files lack some columns, and other tools store some types in other ways."""
     import duckdb
 
     wanted = connection.from_arrow(files.schema.empty_table())
     stored = connection.read_parquet(files.paths, union_by_name=True, hive_partitioning=False)
-    found = {name.lower() for name in stored.columns}
-    columns = (
-        duckdb.SQLExpression('"{}"'.format(name.replace('"', '""')) if name.lower() in found else "NULL")
-        for name in wanted.columns
-    )
-    typed = zip(columns, wanted.types, wanted.columns, strict=True)
-    return stored.select(*(column.cast(kind).alias(name) for column, kind, name in typed))
+    found = dict(zip(stored.columns, stored.types, strict=True))
+    columns = []
+    for name, kind in zip(wanted.columns, wanted.types, strict=True):
+        if found.get(name, kind) != kind:
+            return files.otherwise()
+        # Older files lack the newer columns.
+        column = duckdb.SQLExpression('"' + name.replace('"', '""') + '"' if name in found else "NULL")
+        columns.append(column.cast(kind).alias(name))
+    return stored.select(*columns) if found.keys() <= set(wanted.columns) else files.otherwise()

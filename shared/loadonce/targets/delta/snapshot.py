@@ -135,24 +135,14 @@ class DeltaSnapshot:
             return pa.concat_tables([schema.empty_table(), *rewriting.rows_with(self._table, vault, keys, schema)])
 
     def query(self, sql: str) -> pa.RecordBatchReader:
-        from pyarrow import fs
-
         from loadonce.targets.sql import LocalFiles, select_from
 
         if _EVERYTHING.fullmatch(sql):
             # There is nothing to skip, and a dataset would read the whole table ahead of its consumer.
             return select_from(_Rescannable(self._stream), sql, threads=1)
-        is_local = "://" not in self._location.key
-        if is_local and (paths := self._plain_files()):
-            return select_from(LocalFiles(paths, self._whole_schema), sql)
-        folder = fs.SubTreeFileSystem(self._location.key, fs.LocalFileSystem()) if is_local else None
         with translated(self._location.key):
-            try:
-                # Through a dataset, DuckDB reads only the files and columns that it needs.
-                rows: Any = self._table.to_pyarrow_dataset(filesystem=folder)
-            except DeltaProtocolError:
-                rows = _Rescannable(self._table.scan)
-            return select_from(rows, sql)
+            paths = self._plain_files()
+            return select_from(LocalFiles(paths, self._whole_schema, self._dataset) if paths else self._dataset(), sql)
 
     def newest(self, count: int) -> pa.Table | None:
         """Some rows of the latest loads, or None if only a query can find them."""
@@ -185,12 +175,22 @@ class DeltaSnapshot:
 
     def _plain_files(self) -> list[str] | None:
         """The files' paths, unless the log is needed to read them, or to skip most of many."""
-        if self.partition_by or self._table.protocol().min_reader_version > 1:
+        if "://" in self._location.key or self.partition_by or self._table.protocol().min_reader_version > 1:
             return None
-        with translated(self._location.key):
-            paths = [f"{self._location.key}/{file.name}" for file in rewriting.live_files(self._table)]
+        paths = [f"{self._location.key}/{file.name}" for file in rewriting.live_files(self._table)]
         is_plain = len(paths) <= _PLAIN_FILES_MAX and all(Path(p).is_file() and not glob.has_magic(p) for p in paths)
         return paths if is_plain else None
+
+    def _dataset(self) -> Any:
+        """Through it, DuckDB reads only the files and columns that it needs."""
+        from pyarrow import fs
+
+        is_local = "://" not in self._location.key
+        folder = fs.SubTreeFileSystem(self._location.key, fs.LocalFileSystem()) if is_local else None
+        try:
+            return self._table.to_pyarrow_dataset(filesystem=folder)
+        except DeltaProtocolError:
+            return _Rescannable(self._table.scan)
 
     def _stream(self) -> pa.RecordBatchReader:
         batches = (batch for rows in self.scan() for batch in rows.to_batches())

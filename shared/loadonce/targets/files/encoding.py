@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from isal import isal_zlib
 
+from loadonce.columns.times import is_in_range
 from loadonce.config.files import FileFormat
 from loadonce.errors import LoadonceError
 from loadonce.parallel import ahead, core_count, ordered_map
@@ -46,7 +47,15 @@ def unwritable(rows: pa.Table, options: FileFormat) -> dict[int, str]:
         if is_free_text(rows[name].type) or (options.format != "jsonl" and not options.quote):
             flaws = _flaws(as_text(plain(rows[name])), options)
             reasons = {position: f"{name} {why}" for position, why in flaws.items()} | reasons
+        if _is_moment(rows[name].type) and not is_in_range(times := plain(rows[name])):
+            # Arrow writes a remark in angle brackets in their place.
+            endless = pc.indices_nonzero(pc.starts_with(as_text(times), "<")).to_pylist()
+            reasons = dict.fromkeys(endless, f"{name} is infinite, or too far off to have a spelling") | reasons
     return reasons
+
+
+def _is_moment(kind: pa.DataType) -> bool:
+    return bool(kind == pa.date32() or (pa.types.is_timestamp(kind) and kind.unit == "us"))
 
 
 def _flaws(texts: pa.StringArray, options: FileFormat) -> dict[int, str]:
