@@ -4,7 +4,8 @@ import sys
 from dataclasses import replace
 
 from benchmarks.contenders import api, cli, declared, folder_source, script
-from benchmarks.groups.main import LARGE_FILES, SMALL_FILES
+from benchmarks.groups.main import JSON_LINES, LARGE_FILES, SMALL_FILES
+from benchmarks.groups.modes import SCATTERED_MERGE
 from benchmarks.groups.workers import workers
 from benchmarks.harness import Case, Contender, execute
 from benchmarks.inputs import Input
@@ -28,6 +29,23 @@ def _through_the_queue(bench):
     return [cli(drop), workers(drop, folder_source(drop.folder), accounts, name="queue worker")]
 
 
+def _json_in_each_way(bench):
+    drop = bench.drop(JSON_LINES)
+    accounts = bench.enter_context(azurite_accounts())
+    return [cli(drop), api(drop), workers(drop, folder_source(drop.folder), accounts, name="queue worker")]
+
+
+def _merge_in_each_way(bench):
+    command, _ = SCATTERED_MERGE.prepare(bench)
+    worker = workers(None, {}, bench.enter_context(azurite_accounts()), name="queue worker")
+    program = [sys.executable, "-c", "import loadonce; loadonce.run('load.yml')"]
+    return [
+        command,
+        replace(command, name="Python API", commands=[program]),
+        replace(worker, expected=command.expected, files=command.files, setup=command.setup),
+    ]
+
+
 def _again(contender):
     return replace(contender, setup=lambda folder: execute(contender, folder))
 
@@ -43,6 +61,8 @@ def _listings(figures):
     return (seconds["loadonce"] - seconds["start-up"]) / seconds["bare listing"]
 
 
+_NEAR_THE_COMMAND = [within(1.2, "loadonce", "Python API"), within(1.5, "loadonce", "queue worker")]
+
 CASES = [
     _ways("ways-small", "5,000 csv.gz of 200 rows", SMALL_FILES),
     _ways("ways-large", "16 csv.gz, 4M rows", LARGE_FILES),
@@ -52,6 +72,8 @@ CASES = [
         _through_the_queue,
         [within(1.5, "loadonce", "queue worker"), memory(who="queue worker")],
     ),
+    Case("ways-json", "8 jsonl.gz, 2M rows", _json_in_each_way, _NEAR_THE_COMMAND),
+    Case("ways-merge", SCATTERED_MERGE.title, _merge_in_each_way, _NEAR_THE_COMMAND),
     Case(
         "nothing-new",
         "Nothing new among 100,000 files",

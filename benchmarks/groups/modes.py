@@ -89,11 +89,14 @@ def _replace_all(bench):
 
 
 _NEAR_DIRECT = [within(1.2, "delta-rs MERGE")]
+SCATTERED_MERGE = _merge(
+    "merge-scattered", "100,000 scattered changes into 4M rows", LARGE_FILES, _SCATTERED, _NEAR_DIRECT
+)
 
 CASES = [
     _merge("merge-newest", "100,000 changes to the newest of 4M rows", LARGE_FILES, _NEWEST, _NEAR_DIRECT, 15),
     _merge("merge-middle", "100,000 changes clustered in the middle of 4M rows", LARGE_FILES, _MIDDLE, _NEAR_DIRECT),
-    _merge("merge-scattered", "100,000 scattered changes into 4M rows", LARGE_FILES, _SCATTERED, _NEAR_DIRECT),
+    SCATTERED_MERGE,
     _merge(
         "merge-40m",
         "100,000 scattered changes into 40M rows",
