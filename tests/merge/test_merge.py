@@ -300,6 +300,26 @@ def test_a_large_fold_takes_a_slice_of_the_keys_at_a_time(keys, monkeypatch):
     assert (loadonce.verify(TABLE).rows_checked, max(sizes) < 2000) == (5000, True)
 
 
+@pytest.mark.parametrize("is_compacted", [False, True])
+def test_unload_takes_back_every_version_of_an_overwritten_file(is_compacted):
+    config = folder_config(mode="merge", keys=["id"])
+    deliver("0.csv", "id,v\n2,first\n", modified=1)
+    for time, content in enumerate(["1,a\n2,wrong\n3,wrong\n", "1,b\n"], 2):
+        deliver("a.csv", "id,v\n" + content, modified=time)
+        merge()
+    loadonce.reload(config, "a.csv")
+    assert table() == [(1, "b"), (2, "wrong"), (3, "wrong")]
+    if is_compacted:
+        loadonce.maintain(config)
+
+    assert [loadonce.unload(config, "a.csv").rows_removed for _ in range(2)] == [4, 0]
+    assert merge().files_loaded == 0
+    assert table() == [(2, "first")]
+    loadonce.reload(config, "a.csv")
+    assert table() == [(1, "b"), (2, "first")]
+    assert loadonce.verify(config).is_sound
+
+
 @pytest.mark.parametrize("out", [{}, {"partition_by": ["v"]}])
 def test_changes_that_bring_new_columns_are_folded_once(out):
     deliver("1.csv", "id,v\n1,a\n")

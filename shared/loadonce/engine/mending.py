@@ -21,7 +21,7 @@ from loadonce.engine.replacing import Share
 from loadonce.engine.results import Progress, RunResult
 from loadonce.engine.running import run_pipeline
 from loadonce.errors import ConfigError
-from loadonce.model import FileInfo, FileRecord, State
+from loadonce.model import FileInfo, State
 from loadonce.plain import plural
 from loadonce.redaction import reveal_aliases
 from loadonce.targets.base import Change
@@ -99,23 +99,26 @@ def reload(pipeline: Pipeline, patterns: Sequence[str], progress: Progress | Non
 def unload(ledger: Ledger, patterns: Sequence[str]) -> UnloadResult:
     """Remove the matching files' rows, and keep those bytes out until they are reloaded."""
     ledger.existing()
-    found: list[FileRecord] = []
+    result = nothing = UnloadResult(0, 0)
 
     def propose(view: View) -> Proposal | None:
-        matches = FileMatcher(patterns, view)
-        named = (record for record in view.scan() if record.state != State.MOVED and matches(record.key))
-        found[:] = [record for record in named if record.state in _UNLOADABLE]
+        nonlocal result
+        matches, state = FileMatcher(patterns, view), MergeState.of(view)
+        named = [record for record in view.scan() if record.state != State.MOVED and matches(record.key)]
         matches.check("in the table's manifest")
-        change = Change(view.schema, drops=[record.lineage for record in found if record.rows])
-        if not found:
+        # In a merge, the changes of an overwritten version still count.
+        earlier = [record for record in named if state and record.state == State.REPLACED and record.digest]
+        if not (found := earlier + [record for record in named if record.state in _UNLOADABLE]):
             return None
+        change = Change(view.schema, drops=[each.lineage for each in (*earlier, *(r for r in found if r.rows))])
         proposal = Proposal("unload", change, [retired(record, State.UNLOADED) for record in found])
-        state = MergeState.of(view)
-        return withdraw(ledger, view, state, proposal) if state and change.drops else proposal
+        rows = sum(record.rows for record in found)
+        if state and change.drops:
+            proposal, rows = withdraw(ledger, view, state, proposal)
+        result = UnloadResult(len({record.key for record in found}), rows)
+        return proposal
 
-    if transact(ledger, propose) is None:
-        found.clear()
-    return UnloadResult(len({record.key for record in found}), sum(record.rows for record in found))
+    return nothing if transact(ledger, propose) is None else result
 
 
 class FileMatcher:

@@ -73,15 +73,16 @@ def commit_changes(pipeline: Pipeline, keys: list[str], parcel: Parcel, notes: l
     return committed
 
 
-def withdraw(ledger: Ledger, view: View, state: MergeState, proposal: Proposal) -> Proposal:
-    """Turns a proposal to drop some files' rows into one that undoes their changes."""
+def withdraw(ledger: Ledger, view: View, state: MergeState, proposal: Proposal) -> tuple[Proposal, int]:
+    """Turns a proposal to drop some files' rows into one that undoes their changes. Also gives how many those are."""
     if state.has_other_rows:
         raise LoadonceError(
             "This table had rows before its first merge, and what a change overwrote of those is not kept, so "
             "the change cannot be undone. Send a correcting change or a snapshot."
         )
     drops = proposal.change.drops if proposal.change else ()
-    return _Merger(ledger, view, state, Change(view.schema, view.snapshot.partition_by)).propose(proposal, drops)
+    merger = _Merger(ledger, view, state, Change(view.schema, view.snapshot.partition_by))
+    return merger.propose(proposal, drops), merger.withdrawn
 
 
 def rebuild(ledger: Ledger, view: View, state: MergeState, strays: Collection[tuple[str, str]]) -> Proposal:
@@ -107,7 +108,7 @@ class _Merger:
         self, ledger: Ledger, view: View, state: MergeState, change: Change, new: Sequence[LogFile] = ()
     ) -> None:
         _check_size(new)
-        self.passed_over = 0
+        self.passed_over = self.withdrawn = 0
         self._vault = ledger.target.vault
         self._snapshot = view.snapshot
         self._state = state
@@ -206,6 +207,7 @@ class _Merger:
         """With it, which of the changes the table already shows."""
         applied = pc.invert(is_in_files(outline, len(self._old)))
         is_withdrawn = pc.and_(applied, among(drops)(outline)).combine_chunks()
+        self.withdrawn += is_withdrawn.true_count
         self._obsolete.add(outline[PLACE].filter(is_withdrawn).combine_chunks())
         return Outcome(self._history, outline, self._change.schema, pc.invert(is_withdrawn)), applied
 
