@@ -19,7 +19,7 @@ from loadonce.targets.base import Change
 from loadonce.targets.lineage import among, retype
 
 _THREADS_MAX = 4
-_SHARE_BYTES_MIN = 1 << 20
+_SHARE_BYTES_MIN = 4 << 20
 _LABELS = [SOURCE_FILE, SOURCE_VERSION]
 
 
