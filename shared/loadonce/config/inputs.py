@@ -11,6 +11,8 @@ from loadonce.config.base import Secret, Section, reveal
 from loadonce.config.parsers import CsvParser, Decoder, ParserConfig
 from loadonce.config.patterns import checked
 
+PATH_KEYS = ("path", "paths", "path_prefix", "path_glob")
+"""The options that say where the files are."""
 Port = Annotated[int, Field(ge=1, le=65535)]
 
 

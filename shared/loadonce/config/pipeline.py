@@ -51,6 +51,10 @@ class PipelineConfig(Section):
             return data
         return {name: section for name, section in data.items() if section is not None}
 
+    def with_source(self, **options: Any) -> Self:
+        """A copy with these options of the source changed. They are not checked."""
+        return self.model_copy(update={"source": self.source.model_copy(update=options)})
+
     @property
     def mode(self) -> Mode:
         if self.out.mode == "replace" and self.source.incremental:

@@ -13,6 +13,7 @@ import yaml
 
 from loadonce.config.base import KeyPath
 from loadonce.config.expressions import evaluate, evaluate_liquid
+from loadonce.config.inputs import PATH_KEYS
 from loadonce.errors import ConfigError
 from loadonce.redaction import remember_secret, remembered_secrets
 
@@ -24,7 +25,6 @@ _BOOLEANS = {spelling: word == "true" for word in ("true", "false") for spelling
 _NUMBER = re.compile(r"-?\d{1,18}(\.\d{1,18})?")
 # Aliases can make a few lines stand for billions of values.
 _VALUES_MAX = 200_000
-_PATH_KEYS = ("path", "paths", "path_prefix", "path_glob")
 # A file's path would show the parts of such a secret, but not the whole, by which it is found.
 _NOT_LITERAL = re.compile(r"[*?\[{\\]|^~|//|(^|/)\.\.?(/|$)")
 
@@ -46,7 +46,7 @@ def parse_config_text(
     document = _Document(text, _TEMPLATE + _LIQUID if liquid else _TEMPLATE, fill)
     data = document.data()
     for path, secret in document.secrets:
-        if len(path) > 1 and path[0] == "in" and path[1] in _PATH_KEYS and _NOT_LITERAL.search(secret):
+        if len(path) > 1 and path[0] == "in" and path[1] in PATH_KEYS and _NOT_LITERAL.search(secret):
             raise ConfigError(
                 f"line {document.lines[path]}: a secret in {path[1]} must be names alone, with no wildcard, '.', '..' "
                 "or '~', or it cannot be kept out of _source_file. Write those outside the ${secret:...}."

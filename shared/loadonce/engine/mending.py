@@ -110,7 +110,8 @@ def unload(ledger: Ledger, patterns: Sequence[str]) -> UnloadResult:
         earlier = [record for record in named if state and record.state == State.REPLACED and record.digest]
         if not (found := earlier + [record for record in named if record.state in _UNLOADABLE]):
             return None
-        change = Change(view.schema, drops=[each.lineage for each in (*earlier, *(r for r in found if r.rows))])
+        with_rows = earlier + [record for record in found if record.rows]
+        change = Change(view.schema, drops=[record.lineage for record in with_rows])
         proposal = Proposal("unload", change, [retired(record, State.UNLOADED) for record in found])
         rows = sum(record.rows for record in found)
         if state and change.drops:

@@ -46,8 +46,7 @@ def impatient(config: PipelineConfig) -> PipelineConfig:
     source = config.source
     if not isinstance(source, RemoteOptions):
         return config
-    limits = {"max_connection_retry": 0, "timeout": min(source.timeout, _TIMEOUT_SECONDS)}
-    return config.model_copy(update={"source": source.model_copy(update=limits)})
+    return config.with_source(max_connection_retry=0, timeout=min(source.timeout, _TIMEOUT_SECONDS))
 
 
 def connect(config: PipelineConfig) -> None:

@@ -42,7 +42,7 @@ def shape_of(texts: pa.BinaryArray, likely: model.Model | None = None) -> "Regul
     return regular.of_records(texts, usual)
 
 
-def members_of(objects: pa.BinaryArray) -> Objects:
+def members_of(objects: pa.BinaryArray) -> "Members | Regular":
     if not (shaped := shape_of(objects)):
         return Members(objects)
     shaped.add(objects)

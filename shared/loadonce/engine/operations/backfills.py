@@ -8,6 +8,7 @@ from itertools import chain, count, groupby, islice, takewhile
 from typing import Literal, NamedTuple
 
 from loadonce import clock
+from loadonce.config.inputs import PATH_KEYS
 from loadonce.config.pipeline import PipelineConfig
 from loadonce.config.schedule import Schedule, seconds_in
 from loadonce.engine.discovery import listing
@@ -27,8 +28,6 @@ from loadonce.sources.selection import Selection
 STEPS_MAX = 200_000
 _DAY = 86400
 _EMPTY_SHOWN = 20
-_NO_STARTING_POINT = dict.fromkeys(("last_path", "last_modified_time", "total_file_count_limit"))
-_NO_PATHS = dict.fromkeys(("path_prefix", "path_glob", "path", "paths"))
 _DATES_A_COMMIT = 31
 By = Literal["dates", "file_times"]
 
@@ -75,8 +74,7 @@ def parse_time(text: str, schedule: Schedule) -> datetime:
 
 def config_at(definition: Definition, options: Options) -> PipelineConfig:
     """The range takes the place of the config's own starting point and limit."""
-    config = definition.config(options)
-    return config.model_copy(update={"source": config.source.model_copy(update=_NO_STARTING_POINT)})
+    return definition.config(options).with_source(last_path=None, last_modified_time=None, total_file_count_limit=None)
 
 
 @dataclass
@@ -98,7 +96,7 @@ def _apart_from_files(config: PipelineConfig) -> PipelineConfig:
     source = config.source
     if config.mode != "append" or config._secrets or source.settle_seconds or source.completion_marker:
         return config
-    return config.model_copy(update={"source": source.model_copy(update=_NO_PATHS)})
+    return config.with_source(**dict.fromkeys(PATH_KEYS))
 
 
 class Walk:

@@ -10,6 +10,7 @@ from typing import Any
 from wcmatch import glob
 
 from loadonce import clock
+from loadonce.config.inputs import PATH_KEYS
 from loadonce.config.loading import build_config, is_config_path
 from loadonce.config.outputs import WAREHOUSE
 from loadonce.config.pipeline import PipelineConfig
@@ -22,7 +23,7 @@ from loadonce.errors import ConfigError
 from loadonce.redaction import redact
 from loadonce.registry import open_registry
 
-_FILE_PATHS = ("path_prefix", "path_glob", "path", "paths", "last_path", "move_to")
+_FILE_PATHS = (*PATH_KEYS, "last_path", "move_to")
 _KEY_PATHS = ("json_keyfile", "secret_key_file", "profile_file", "known_hosts", "ssl_trusted_ca_cert_file")
 _LINE_START = re.compile(r"(?<![\\\[])\^|(?<!\\)\\A")
 _GLOBAL_FLAGS = re.compile(r"(\(\?[a-zA-Z]+\))*")
@@ -178,7 +179,7 @@ def _make_absolute(data: dict[str, Any], config: PipelineConfig) -> None:
         for key in _FILE_PATHS:
             start = glob.escape(here) if key == "path_glob" else here
             anchor(source, key, getattr(config.source, key), start)
-        if config.source.path_match_pattern and any(source.get(key) != before.get(key) for key in _FILE_PATHS[:4]):
+        if config.source.path_match_pattern and any(source.get(key) != before.get(key) for key in PATH_KEYS):
             source["path_match_pattern"] = _pattern_below(str(source["path_match_pattern"]), len(here))
     for section in filter(None, (source, source.get("jump_host"))):
         for key in section.keys() & _KEY_PATHS:

@@ -16,7 +16,16 @@ from loadonce.formats.json.flat import FlatReader
 from loadonce.formats.whole_tables import find_declared
 from loadonce.jsontext import model
 from loadonce.jsontext.scan import Members, compact
-from loadonce.jsontext.values import AS_DIGITS, Step, pointer_steps, repeated_key, select, shape_of, to_column
+from loadonce.jsontext.values import (
+    AS_DIGITS,
+    Step,
+    members_of,
+    pointer_steps,
+    repeated_key,
+    select,
+    shape_of,
+    to_column,
+)
 
 if TYPE_CHECKING:
     from loadonce.jsontext.regular import Regular
@@ -101,13 +110,12 @@ class Tabulator:
         if self._opens_envelopes:
             records = debezium.open_envelopes(records, events if records is framed else None)
         texts = _objects(records)
-        if shaped and len(records) == len(framed) and "row" not in records.column_names:
+        if "row" in records.column_names:
+            return self._all_exact(records, members_of(texts))
+        if shaped and len(records) == len(framed):
             shaped.add(texts)
             return self._all_exact(records, shaped)
-        if "row" in records.column_names and (shaped := shape_of(texts)):
-            shaped.add(texts)
-            return self._all_exact(records, shaped)
-        worth_trying = (records is not framed or not tried) and "row" not in records.column_names
+        worth_trying = records is not framed or not tried
         if worth_trying and (table := self._flat(records, texts)) is not None:
             return [Rows(records, table, _problems(records))]
         if self._whole_records:
